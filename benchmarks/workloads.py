@@ -1,0 +1,104 @@
+"""The benchmark problems. Only NumPy and SciPy are used, so the peers' environment can load them."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import expit
+
+CORRELATION = 0.7
+WORDS_PER_ROW = 100
+
+
+@dataclass(frozen=True)
+class Workload:
+    n: int
+    p: int
+    nonzeros: int
+    loss: str
+    alphas: int
+    min_ratio: float
+    text: bool = False
+
+    def scaled(self, scale: float) -> "Workload":
+        return replace(self, n=round(self.n * scale), p=round(self.p * scale))
+
+
+WORKLOADS = {
+    "tall": Workload(200_000, 500, 50, "squared", 100, 0.001),
+    "wide": Workload(2_000, 50_000, 100, "squared", 100, 0.01),
+    "tall-logit": Workload(200_000, 200, 40, "logistic", 1, 0.01),
+    "wide-logit": Workload(2_000, 50_000, 100, "logistic", 100, 0.05),
+    "text": Workload(200_000, 1_000_000, 5_000, "squared", 1, 0.005, text=True),
+    "text-logit": Workload(200_000, 1_000_000, 5_000, "logistic", 1, 0.005, text=True),
+}
+
+
+def _gaussian(rng, n, p):
+    columns = rng.standard_normal((p, n))
+    for j in range(1, p):
+        columns[j] = CORRELATION * columns[j - 1] + np.sqrt(1 - CORRELATION**2) * columns[j]
+    return columns.T
+
+
+def _words(rng, p, count):
+    return (p ** rng.random(count)).astype(np.int32)
+
+
+def tf_idf(counts):
+    """Smoothed inverse document frequencies, then rows of unit norm."""
+    X = sp.csr_matrix(counts, dtype=float)
+    documents = np.bincount(X.indices, minlength=X.shape[1])
+    X.data *= (1 + np.log((1 + X.shape[0]) / (1 + documents)))[X.indices]
+    norms = np.sqrt(np.asarray(X.multiply(X).sum(axis=1)).ravel())
+    X.data /= np.repeat(norms, np.diff(X.indptr))
+    return X
+
+
+def _text(rng, n, p):
+    rows = np.repeat(np.arange(n, dtype=np.int32), WORDS_PER_ROW)
+    counts = sp.coo_matrix((np.ones(rows.size), (rows, _words(rng, p, rows.size))), (n, p))
+    return tf_idf(counts).tocsc()
+
+
+def generate(workload, seed):
+    """X by column, y, and the alphas."""
+    rng, n, p = np.random.default_rng(seed), workload.n, workload.p
+    X = _text(rng, n, p) if workload.text else _gaussian(rng, n, p)
+    k = min(workload.nonzeros, p)
+    truth = np.zeros(p)
+    truth[_words(rng, p, k) if workload.text else rng.choice(p, k, False)] = rng.standard_normal(k)
+    z = X @ truth
+    z = (z - z.mean()) / z.std()
+    if workload.loss == "squared":
+        y = z + rng.standard_normal(n) / np.sqrt(3)
+    else:
+        y = (rng.random(n) < expit(3 * z)).astype(float)
+    alpha_max = np.abs(X.T @ (y - y.mean())).max() / n
+    ratios = np.geomspace(workload.min_ratio, 1, workload.alphas)[::-1]
+    return X, y, alpha_max * ratios
+
+
+def save(folder, X, y, alphas):
+    np.savez(Path(folder) / "targets.npz", y=y, alphas=alphas)
+    if sp.issparse(X):
+        sp.save_npz(Path(folder) / "X.npz", X, compressed=False)
+    else:
+        np.save(Path(folder) / "X.npy", X)
+
+
+def load(folder):
+    targets, sparse = np.load(Path(folder) / "targets.npz"), Path(folder) / "X.npz"
+    X = sp.load_npz(sparse) if sparse.exists() else np.load(Path(folder) / "X.npy")
+    return X, targets["y"], targets["alphas"]
+
+
+def objectives(X, y, loss, alphas, coefs, intercepts):
+    """Computed here, so that no solver reports on itself."""
+    values = []
+    for alpha, coef, intercept in zip(alphas, sp.csr_matrix(coefs), intercepts, strict=True):
+        z = X[:, coef.indices] @ coef.data + intercept
+        losses = (y - z) ** 2 / 2 if loss == "squared" else np.logaddexp(0, z) - y * z
+        values.append(losses.mean() + alpha * np.abs(coef.data).sum())
+    return values

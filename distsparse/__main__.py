@@ -1,0 +1,3 @@
+from distsparse.cli import main
+
+main()

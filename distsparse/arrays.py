@@ -1,0 +1,19 @@
+"""Names for the kinds of array that recur in signatures."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a two-dimensional NumPy array or a SciPy sparse matrix
+
+
+def read_only(array: Array) -> Array:
+    """A view that kernels cannot write to. It also spares them a second compilation."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,70 @@
+"""This process's cores, memory and numerical libraries."""
+
+import functools
+import os
+import resource
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numba
+import numpy as np
+import scipy.linalg
+from numba.core.registry import cpu_target
+from threadpoolctl import ThreadpoolController
+
+_lock = threading.Lock()
+_limit = ExitStack()
+_running_fits = 0
+
+
+def allowed_cores() -> frozenset[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return frozenset(os.sched_getaffinity(0))
+    return frozenset(range(os.cpu_count() or 1))
+
+
+@functools.cache
+def usable_cores() -> int:
+    """Cores that this process may keep busy, after affinity and container quotas."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has had resident."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Ranks are the only parallelism. The last fit to end restores the caller's setting."""
+    global _running_fits
+    with _lock:
+        if not _running_fits:
+            _limit.enter_context(_blas().limit(limits=1))
+        _running_fits += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _running_fits -= 1
+            if not _running_fits:
+                _limit.close()
+
+
+@functools.cache
+def rounding_signature() -> str:
+    """Equal in two processes only if the same arithmetic gives the same bits in both."""
+    blas = sorted(f"{entry['version']} {entry.get('architecture')}" for entry in _blas().info())
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    return repr((processor, blas, numba.__version__, np.__version__, scipy.__version__))

@@ -1,0 +1,19 @@
+"""The command line, one file for each command. Heavy libraries load only when a command runs."""
+
+import typer
+
+from distsparse.cli.fit import fit
+from distsparse.cli.predict import predict
+
+app = typer.Typer(
+    help="Certified sparse linear models on threads, MPI and Dask.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(fit)
+app.command()(predict)
+
+
+def main() -> None:
+    app(prog_name="distsparse")

@@ -1,0 +1,137 @@
+"""`distsparse fit`."""
+
+import json
+import sys
+import time
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from distsparse.backends import open_backend
+from distsparse.cli import common
+from distsparse.errors import InputError
+
+_STRENGTH, _MODEL, _SOLVER = "Penalty strength (give one)", "Model", "Solver"
+
+
+def fit(
+    data: common.Data,
+    alpha: Annotated[float | None, Option(help="This alpha.", rich_help_panel=_STRENGTH)] = None,
+    alpha_ratio: Annotated[
+        float | None,
+        Option(help="This share of the least alpha with no non-zeros.", rich_help_panel=_STRENGTH),
+    ] = None,
+    path: Annotated[
+        int | None,
+        Option(min=1, help="This many alphas, from that one down.", rich_help_panel=_STRENGTH),
+    ] = None,
+    min_ratio: Annotated[
+        float | None, Option(help="Where --path ends.", show_default="0.01", rich_help_panel=_MODEL)
+    ] = None,
+    loss: Annotated[str, Option(help="squared or logistic.", rich_help_panel=_MODEL)] = "squared",
+    l1_ratio: Annotated[
+        float, Option(help="1 is the Lasso, 0 is ridge.", rich_help_panel=_MODEL)
+    ] = 1.0,
+    intercept: Annotated[bool, Option(help="Fit an intercept.", rich_help_panel=_MODEL)] = True,
+    standardize: Annotated[
+        bool, Option(help="Penalise as if columns had unit variance.", rich_help_panel=_MODEL)
+    ] = False,
+    positive: Annotated[
+        bool, Option("--positive", help="Allow no negative coefficients.", rich_help_panel=_MODEL)
+    ] = False,
+    tol: Annotated[
+        float, Option(help="The gap allowed, over the objective.", rich_help_panel=_SOLVER)
+    ] = 1e-6,
+    max_iter: Annotated[
+        int, Option(help="Iterations allowed for each alpha.", rich_help_panel=_SOLVER)
+    ] = 10_000,
+    solver: Annotated[
+        str, Option(help="auto, hydra, admm, newton or fista.", rich_help_panel=_SOLVER)
+    ] = "auto",
+    shard_by: Annotated[
+        str, Option(help="auto, samples or features.", rich_help_panel=_SOLVER)
+    ] = "auto",
+    seed: Annotated[int, Option(min=0, help="The random seed.", rich_help_panel=_SOLVER)] = 0,
+    workers: common.Workers = None,
+    scheduler: common.Scheduler = None,
+    backend_name: common.BackendName = "auto",
+    index_base: common.IndexBase = None,
+    out: Annotated[Path | None, Option(help="Save the model or path here.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+    quiet: Annotated[bool, Option("--quiet", help="Show no progress.")] = False,
+) -> None:
+    """Fit a model. Exit status: 0 converged, 2 bad input, 3 not converged, 1 anything else."""
+    started = time.perf_counter()
+    with common.command(backend_name, scheduler) as backend_name:
+        from distsparse import SparseGLM, fit_path, open_dataset
+
+        with open_backend(backend_name) as backend:
+            grid = _grid(alpha, alpha_ratio, path, min_ratio)
+            dataset = open_dataset(data, index_base=index_base)
+            if out and backend.coordinates:
+                common.require_writable(out, dataset.files)
+        estimator = SparseGLM(
+            loss=loss,
+            l1_ratio=l1_ratio,
+            fit_intercept=intercept,
+            standardize=standardize,
+            positive=positive,
+            tol=tol,
+            max_iter=max_iter,
+            solver=solver,
+            shard_by=shard_by,
+            backend=backend_name,
+            n_workers=workers,
+            random_state=seed,
+            verbose=not quiet,
+        )
+        with warnings.catch_warnings(record=True) as complaints:
+            fitted = fit_path(estimator, dataset, **grid)
+        if backend.coordinates:
+            for complaint in complaints:
+                print(f"distsparse: {complaint.message}", file=sys.stderr)
+            if out:
+                # Where and how loudly it was fitted is no part of the model.
+                fitted.estimator.set_params(backend="auto", n_workers=None, verbose=False)
+                (fitted if path else fitted.model()).save(out)
+            summary = _summary(fitted, time.perf_counter() - started)
+            print(json.dumps(summary) if as_json else _sentence(summary), flush=True)
+    if fitted.result.status != "converged":
+        raise typer.Exit(common.NOT_CONVERGED)
+
+
+def _grid(
+    alpha: float | None, alpha_ratio: float | None, path: int | None, min_ratio: float | None
+) -> dict[str, Any]:
+    from distsparse.engine.job import require_number
+
+    if sum(choice is not None for choice in (alpha, alpha_ratio, path)) != 1:
+        raise InputError("give exactly one of --alpha, --alpha-ratio and --path")
+    if path is not None:
+        return {"alphas": path, "min_ratio": min_ratio}
+    if min_ratio is not None:
+        raise InputError("--min-ratio goes with --path")
+    if alpha is not None:
+        return {"alphas": [require_number("--alpha", alpha)]}
+    return {"alphas": 1, "min_ratio": require_number("--alpha-ratio", alpha_ratio, 1e-300)}
+
+
+def _summary(fitted: Any, seconds: float) -> dict[str, Any]:
+    return {
+        "alpha": float(fitted.alphas[-1]),
+        "nonzeros": fitted.coefs[-1:].nnz,
+        "seconds": seconds,
+        **vars(fitted.result),
+        "history": [entry._asdict() for entry in fitted.result.history],
+    }
+
+
+def _sentence(summary: dict[str, Any]) -> str:
+    return (
+        "{status}: alpha {alpha:.6g}, {nonzeros:,} non-zeros, objective {objective:.9g}, "
+        "gap {gap:.1e}\n{solver} by {shard_by} on {ranks} rank(s) ({backend}): {seconds:.2f} s, "
+        "{rounds:,} rounds, {bytes_sent:,} bytes sent"
+    ).format(**summary)

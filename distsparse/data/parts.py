@@ -1,0 +1,116 @@
+"""The pieces of a data set that one process holds, in whatever way they happen to be cut."""
+
+import hashlib
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array, column_or_1d
+
+from distsparse.arrays import Array, Matrix
+from distsparse.backends.communicator import Communicator
+from distsparse.backends.group import Group
+from distsparse.errors import InputError
+
+
+class Source(Protocol):
+    """Anything that ranks can load."""
+
+    def entries(self, processes: int) -> int: ...
+
+    def read(self, comm: Communicator) -> "Parts":
+        """This rank's parts. All ranks call it together."""
+
+
+class Parts(NamedTuple):
+    """Tiles of X by (row band, column band), and y, sample_weight and offset by row band.
+
+    Bands are keys that sort in the data's order. X and each vector may be cut differently.
+    """
+
+    tiles: dict[tuple[Any, Any], Any]
+    vectors: dict[str, dict[Any, Any]]
+    index_base: int | None = None  # of the svmlight files that the parts came from
+
+    def entries(self, processes: int) -> int:
+        return sum(int(getattr(tile, "size", 0)) for tile in self.tiles.values())
+
+    def read(self, comm: Communicator) -> "Parts":
+        return self.checked() if comm.leads_process else Parts({}, {})
+
+    def checked(self) -> "Parts":
+        tiles = {key: as_matrix(tile) for key, tile in self.tiles.items()}
+        vectors = {
+            name: {key: as_vector(name, piece) for key, piece in pieces.items()}
+            for name, pieces in self.vectors.items()
+        }
+        return Parts(tiles, vectors)
+
+
+def as_matrix(values: Any) -> Matrix:
+    """An array or a CSR or CSC matrix. Whether it is finite is seen in the first pass over it."""
+    if type(values) is np.ndarray and values.ndim == 2 and values.dtype.kind in "biuf":
+        return values  # the general check takes as long as a small fit
+    return check_array(
+        values,
+        accept_sparse=("csr", "csc"),
+        ensure_all_finite=False,
+        ensure_min_samples=0,
+        ensure_min_features=0,
+        input_name="X",
+    )
+
+
+def as_vector(name: str, values: Any) -> Array:
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
+        return values
+    if name == "y":
+        return column_or_1d(values, warn=True)
+    vector = np.asarray(values)
+    if vector.ndim != 1 or vector.dtype.kind not in "biufO":
+        raise InputError(
+            f"{name} must be a real number for each row, not {vector.dtype}{vector.shape}"
+        )
+    return vector.astype(float, copy=False)
+
+
+def whole(X: Any, vectors: dict[str, Any]) -> Parts:
+    """A data set that is all in this process."""
+    return Parts({(0, 0): X}, {name: {0: vector} for name, vector in vectors.items()}).checked()
+
+
+def own_block(X: Any, vectors: dict[str, Any], processes: Group, of_columns: bool) -> Parts:
+    """One MPI process's block: its rows, or its columns together with the whole of each vector."""
+    checked = whole(X, vectors)
+    block, rank = checked.tiles[0, 0], processes.rank
+    arrays = {name: pieces[0] for name, pieces in checked.vectors.items()}
+    _refuse_copies(block, [] if of_columns else list(arrays.values()), processes)
+    if not of_columns:
+        return Parts({(rank, 0): block}, {name: {rank: array} for name, array in arrays.items()})
+    if len(set(processes.allgather(_digest(list(arrays.values()))))) > 1:
+        raise InputError(
+            "with shard_by='features' each rank passes its columns of X and all of y, "
+            "sample_weight and offset, but these differ between ranks"
+        )
+    return Parts({(0, rank): block}, checked.vectors if rank == 0 else {})
+
+
+def _refuse_copies(block: Matrix, vectors: list[Array], processes: Group) -> None:
+    stored = [block.data, block.indices, block.indptr] if sp.issparse(block) else [block]
+    # The full digest is paid for only if the shapes and a sample already match.
+    for arrays in ([stored[0].flat[:: 1 + stored[0].size // 1000]], stored):
+        digests = processes.allgather((block.shape, _digest(arrays + vectors)))
+        if processes.size == 1 or len(set(digests)) > 1:
+            return
+    if min(block.shape) > 0 and max(block.shape) > 1 and stored[0].any():
+        raise InputError(
+            "every rank passed the same X. With backend='mpi' an array is the rank's own block: "
+            "pass each rank its rows, or use backend='threads' for separate fits"
+        )
+
+
+def _digest(arrays: list[Array]) -> bytes:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update((array.astype(str) if array.dtype == object else array).ravel("K").tobytes())
+    return digest.digest()

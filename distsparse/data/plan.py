@@ -1,0 +1,85 @@
+"""Which rows or columns go to whom, and cutting tiles to match."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from distsparse.arrays import Array, Indices
+from distsparse.jit import kernel
+from distsparse.matrix.assemble import Tile
+
+Spans: TypeAlias = list[tuple[int, int]]  # ascending half-open ranges of rows or columns
+
+# Neighbouring columns are often correlated and converge faster on one rank, but text is often
+# sorted by frequency, which would put the whole working set on the first. A few stripes serve both.
+_STRIPES = 8
+_LINE_COST = 4  # an empty row or column costs about as much as this many entries
+
+
+def length_of(spans: Spans) -> int:
+    return sum(stop - start for start, stop in spans)
+
+
+def positions(spans: Spans) -> Indices:
+    return np.concatenate([np.arange(start, stop) for start, stop in [(0, 0), *spans]])
+
+
+def split_evenly(length: int, shares: int) -> list[Spans]:
+    return [[(length * k // shares, length * (k + 1) // shares)] for k in range(shares)]
+
+
+def split_by_entries(counts: Indices, shares: int, axis: int) -> list[Spans]:
+    """Shares of a sparse matrix's rows or columns with about equally many entries."""
+    stripes = shares * (_STRIPES if axis == 1 else 1)
+    cost = np.cumsum(counts + _LINE_COST)
+    marks = np.linspace(0, cost[-1] if cost.size else 0, stripes + 1)
+    edges = np.searchsorted(cost, marks.astype(np.int64), side="right").tolist()
+    spans: list[Spans] = [[] for _ in range(shares)]
+    for stripe in range(stripes):
+        lap, seat = divmod(stripe, shares)
+        spans[shares - 1 - seat if lap % 2 else seat].append((edges[stripe], edges[stripe + 1]))
+    return spans
+
+
+def count_entries(tiles: list[Tile], axis: int, length: int) -> Indices:
+    """The stored entries in each row (axis 0) or column (axis 1)."""
+    counts = np.zeros(length, dtype=np.int64)
+    for corner, values in tiles:
+        here = counts[corner[axis] : corner[axis] + values.shape[axis]]
+        if not sp.issparse(values):
+            here += values.shape[1 - axis]
+        elif values.format == ("csr", "csc")[axis]:
+            here += np.diff(values.indptr)
+        else:
+            _tally(values.indices, here)
+    return counts
+
+
+@kernel
+def _tally(indices: Array, counts: Indices) -> None:
+    for k in range(indices.size):
+        counts[indices[k]] += 1
+
+
+def cut(tiles: list[Tile], spans: Spans, axis: int) -> Iterator[Tile]:
+    """The tiles' parts within `spans`, placed as if the spans were joined end to end."""
+    starts, stops = np.array(spans, dtype=np.int64).reshape(-1, 2).T
+    joined = np.cumsum(stops - starts) - (stops - starts)
+    for corner, values in tiles:
+        first, extent = corner[axis], values.shape[axis]
+        lows, highs = np.maximum(starts, first), np.minimum(stops, first + extent)
+        hits = np.flatnonzero((lows < highs) & (min(values.shape) > 0))
+        picks: list[tuple[int, slice | Indices]] = [
+            (int(joined[k] + lows[k] - starts[k]), slice(lows[k] - first, highs[k] - first))
+            for k in hits
+        ]
+        if sp.issparse(values) and len(picks) > 1:  # each slice could scan the whole tile
+            picks = [(picks[0][0], positions([(lows[k], highs[k]) for k in hits]) - first)]
+        for place, pick in picks:
+            if isinstance(pick, slice) and pick == slice(0, extent):
+                part = values
+            else:
+                part = values[:, pick] if axis else values[pick]
+            yield Tile((corner[0], place) if axis else (place, corner[1]), part)

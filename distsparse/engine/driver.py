@@ -1,0 +1,192 @@
+"""The outer loop: choose a working set, solve some alphas on it, check them all in one pass."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from distsparse.arrays import Floats, Indices
+from distsparse.certificate import Certificate, certify, certify_on_all
+from distsparse.engine.monitor import Monitor
+from distsparse.engine.refine import Refined, Stopping, refine
+from distsparse.engine.result import Solution, Status
+from distsparse.engine.working_set import choose_columns
+from distsparse.penalties.separable import SeparablePenalty
+from distsparse.problem import Point, Problem
+from distsparse.solvers.base import Solver, Workspace
+
+_MAX_BATCH = 8
+_MAX_BATCH_ENTRIES = 1 << 24  # a batch holds a few sample- and feature-length vectors per alpha
+_NEIGHBOURING = 0.7  # an alpha above this share of the last one has nearly the same support
+_ROUGH = 0.05  # while the working set is in doubt, solving further than this share is wasted
+_IN_DOUBT = 0.05  # missing columns, as a share of the support
+
+
+class _Trail(NamedTuple):
+    """A solved point, reduced to what the next guess needs."""
+
+    alpha: float
+    columns: Indices
+    values: Floats
+    intercept: float
+
+    @classmethod
+    def of(cls, point: Point, alpha: float) -> "_Trail":
+        support = np.flatnonzero(point.coef)
+        return cls(alpha, point.problem.columns[support], point.coef[support], point.intercept)
+
+    def on(self, problem: Problem) -> Floats:
+        """Its coefficients on the problem's columns."""
+        coef, places = (
+            np.zeros(problem.columns.size),
+            np.searchsorted(problem.columns, self.columns),
+        )
+        inside = np.flatnonzero(places < coef.size)
+        inside = inside[problem.columns[places[inside]] == self.columns[inside]]
+        coef[places[inside]] = self.values[inside]
+        return coef
+
+
+@dataclass
+class Driver:
+    problem: Problem
+    shape: tuple[int, int]
+    solver: Solver
+    workspace: Workspace
+    stopping: Stopping
+    max_iter: int
+    monitor: Monitor
+
+    def follow(
+        self, alphas: Floats, start: Point, pull: Floats, start_alpha: float, first: int = 0
+    ) -> list[Solution]:
+        """Solve `alphas[first:]`, from a point that is about optimal at `start_alpha`."""
+        problem, solutions = self.problem, []
+        trail = [_Trail.of(start, start_alpha)]
+        entry = problem.penalty.entry_alphas(pull)
+        attempts: dict[int, Certificate] = {}  # rejected by the check, but good places to resume
+        iterations = np.zeros(alphas.size, dtype=int)
+        columns: Indices | None = None
+        position, batch = first, 1
+        most = int(np.clip(_MAX_BATCH_ENTRIES // max(self.shape), 1, _MAX_BATCH))
+        while position < alphas.size:
+            positions = range(position, min(position + batch, alphas.size))
+            with self.monitor.phase("select"):
+                held = [
+                    trail[-1].columns,
+                    *(np.flatnonzero(a.point.coef) for a in attempts.values()),
+                ]
+                rough = self._in_doubt(entry, alphas[position], trail[-1], attempts.get(position))
+                if attempts and not rough and columns is not None:
+                    held.append(columns)  # a set that only grows cannot cycle
+                columns = self._choose(entry, alphas[positions[-1]], held)
+                part = problem if columns is None else problem.take(columns)
+
+            with self.monitor.phase("solve"):
+                refined, guesses = [], trail[-2:]
+                for at in positions:
+                    point = _starting_point(part.at(alphas[at]), guesses, attempts.get(at))
+                    budget = self.max_iter - iterations[at]
+                    refined.append(self._refine(at, point, budget, rough and columns is not None))
+                    iterations[at] += refined[-1].iterations or at in attempts
+                    guesses = [guesses[-1], _Trail.of(refined[-1].certificate.point, alphas[at])]
+
+            with self.monitor.phase("check"):
+                checked = [each.certificate for each in refined]
+                if columns is None:
+                    self.monitor.passes += sum(each.iterations + 1 for each in refined)
+                else:
+                    found = [
+                        (alphas[at], each) for at, each in zip(positions, checked, strict=True)
+                    ]
+                    checked = certify_on_all(problem, columns, found)
+                    self.monitor.passes += 1
+
+            attempts = {}
+            for at, inner, outer in zip(positions, refined, checked, strict=True):
+                status = self._status(inner, outer, iterations[at])
+                if status and at == position:
+                    solved = _Trail.of(outer.point, alphas[at])
+                    trail = [trail[-1], solved]
+                    figures = outer.objective, outer.gap, status, int(iterations[at])
+                    solutions.append(
+                        Solution(solved.columns, solved.values, solved.intercept, *figures)
+                    )
+                    self.monitor.note(at, outer, certified=True)
+                    position += 1
+                else:
+                    attempts[at] = outer
+            if attempts:
+                batch = max(1, min(len(attempts), batch // 2))
+                attempts = {at: attempts[at] for at in range(position, position + batch)}
+                entry = self._entry_over(attempts, alphas)
+            elif position < alphas.size:
+                steady = alphas[position] >= _NEIGHBOURING * alphas[position - 1]
+                batch = min(batch + 1, most) if steady else 1
+                entry = problem.penalty.entry_alphas(checked[-1].pull)
+        return solutions
+
+    def _choose(self, entry: Floats, alpha: float, held: list[Indices]) -> Indices | None:
+        if not alpha or not isinstance(self.problem.penalty, SeparablePenalty):
+            return None
+        required = np.zeros(entry.size, dtype=bool)
+        required[np.concatenate(held)] = True
+        return choose_columns(self.problem.matrix.features, entry / alpha, required, self.shape[1])
+
+    def _entry_over(self, attempts: dict[int, Certificate], alphas: Floats) -> Floats:
+        """Entry alphas that rank each column by its worst violation in any attempt."""
+        last, entry = alphas[max(attempts)], self.problem.penalty.entry_alphas
+        scaled = (
+            entry(found.pull) * (last / alphas[at] if last else 1.0)
+            for at, found in attempts.items()
+        )
+        return np.maximum.reduce(list(scaled))
+
+    def _in_doubt(
+        self, entry: Floats, alpha: float, last: _Trail, attempt: Certificate | None
+    ) -> bool:
+        """Whether the next working set will probably turn out to lack columns."""
+        if alpha >= _NEIGHBOURING * last.alpha:
+            return False
+        if attempt is None:
+            return True
+        missing = np.count_nonzero((entry > alpha) & (attempt.point.coef == 0.0))
+        return self.problem.matrix.features.sum(int(missing)) > _IN_DOUBT * attempt.nonzeros
+
+    def _refine(self, position: int, point: Point, budget: int, rough: bool) -> Refined:
+        start, stopping = certify(point), self.stopping
+        if rough:
+            stopping = replace(stopping, floor=max(stopping.floor, _ROUGH * start.gap))
+        return refine(
+            start,
+            self.solver,
+            self.workspace,
+            stopping,
+            budget,
+            lambda found: self.monitor.note(position, found, certified=False),
+        )
+
+    def _status(self, inner: Refined, outer: Certificate, iterations: int) -> Status | None:
+        """How an alpha ends, or None if it needs another working set."""
+        if outer.gap <= self.stopping.allowed(outer.objective):
+            return Status.CONVERGED
+        if iterations >= self.max_iter:
+            return Status.MAX_ITER
+        if inner.stalled and outer.gap <= 2.0 * inner.certificate.gap:
+            return Status.STALLED
+        return None
+
+
+def _starting_point(part: Problem, trail: list[_Trail], attempt: Certificate | None) -> Point:
+    """Resume an attempt, or continue the path in a straight line as far as no sign changes."""
+    if attempt:
+        point = attempt.point
+        return Point(part, point.coef[part.columns], point.intercept, point.expansion)
+    before, last = trail[0], trail[-1]
+    coef, fall = last.on(part), before.alpha - last.alpha
+    reach = (last.alpha - part.alpha) / fall if 0.0 < fall < np.inf else 0.0
+    if not 0.0 < reach <= 1.5 or not isinstance(part.penalty, SeparablePenalty):
+        return Point(part, coef, last.intercept)
+    _, _, low, high = part.penalty.pieces(coef)
+    ahead = np.clip(coef + reach * (coef - before.on(part)), low, high)
+    return Point(part, ahead, last.intercept + reach * (last.intercept - before.intercept))

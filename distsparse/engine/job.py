@@ -1,0 +1,90 @@
+"""Everything about a fit except its data. Every rank gets the same job."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from distsparse.arrays import Floats, Indices
+from distsparse.errors import InputError
+from distsparse.losses import Loss
+from distsparse.penalties import Penalty
+from distsparse.solvers.choice import Choice
+
+DEFAULT_RATIO = 0.01
+_RANGE_WITHOUT_ALPHA_MAX = 1e3
+
+
+def require_number(name: str, value: Any, low: float = 0.0, high: float = np.inf) -> float:
+    if (
+        not isinstance(value, Real)
+        or not low <= float(value) <= high
+        or not np.isfinite(float(value))
+    ):
+        limits = f"from {low:g} to {high:g}" if np.isfinite(high) else f"of at least {low:g}"
+        raise InputError(f"{name} must be a finite number {limits}, not {value!r}")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The alphas to solve: those `given`, or `count` of them down to `ratio` x alpha_max."""
+
+    given: tuple[float, ...] | None = None
+    count: int = 1
+    ratio: float | None = None
+
+    def alphas(self, alpha_max: float | None, lasso_alpha_max: float) -> Floats:
+        """In descending order. Without an alpha_max, defaults go by the plain Lasso's."""
+        if self.given is not None:
+            return np.sort(self.given)[::-1].copy()
+        if alpha_max is None and self.ratio is not None:
+            raise InputError(
+                "no alpha makes all penalised coefficients zero (as with ridge, or bounds that "
+                "exclude zero), so a ratio of alpha_max has no meaning: give the alphas themselves"
+            )
+        ratio = DEFAULT_RATIO if self.ratio is None else self.ratio
+        # If nothing ever enters, every alpha gives the same model.
+        top = (lasso_alpha_max if alpha_max is None else alpha_max) or 1.0
+        if self.count == 1:
+            return np.array([ratio * top])
+        if alpha_max is None:
+            return top * np.geomspace(
+                _RANGE_WITHOUT_ALPHA_MAX, 1 / _RANGE_WITHOUT_ALPHA_MAX, self.count
+            )
+        return top * np.geomspace(1.0, ratio, self.count)
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    n_features: int
+    columns: Indices
+    values: Floats
+
+    def on(self, columns: Indices, n_features: int) -> Floats:
+        if n_features != self.n_features:
+            raise InputError(
+                f"warm_start: the last fit had {self.n_features} columns but X has {n_features}"
+            )
+        coef = np.zeros(n_features)
+        coef[self.columns] = self.values
+        return coef[columns]
+
+
+@dataclass(frozen=True)
+class Job:
+    loss: Loss
+    penalty: Penalty
+    choices: list[Choice]
+    schedule: Schedule
+    fit_intercept: bool
+    standardize: bool
+    # One number for all columns, or one for each.
+    penalty_factor: Floats
+    lower: Floats
+    upper: Floats
+    tol: float
+    max_iter: int
+    seed: int
+    warm_start: WarmStart | None

@@ -1,0 +1,79 @@
+"""What a fit reports."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from distsparse.arrays import Array, Floats, Indices
+
+
+class Status(StrEnum):
+    CONVERGED = "converged"  # the gap is within the tolerance
+    MAX_ITER = "max_iter"
+    STALLED = "stalled"  # rounding stopped the gap from falling
+
+
+class Progress(NamedTuple):
+    """One measurement of the gap. Unless `certified`, it covers the working set only."""
+
+    seconds: float
+    alpha: float
+    position: int  # of the alpha, counted from 1
+    alphas: int
+    objective: float
+    gap: float
+    nonzeros: int
+    certified: bool
+
+
+class Solution(NamedTuple):
+    """The answer at one alpha, on a rank's columns."""
+
+    columns: Indices
+    values: Floats
+    intercept: float
+    objective: float
+    gap: float
+    status: Status
+    iterations: int
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a fit went. For a path: its last point's objective and gap, and totals of the rest."""
+
+    status: Status  # converged only if every alpha did
+    objective: float
+    gap: float
+    iterations: int
+    solver: str
+    shard_by: str
+    backend: str
+    ranks: int
+    rounds: int  # collective calls after loading
+    passes: int  # over all the data
+    bytes_sent: int  # handed to those collectives, summed over ranks
+    bytes_resharded: int  # entries of X moved while loading
+    peak_memory: int  # bytes resident in the largest process, at any time since it started
+    phase_seconds: dict[str, float]
+    history: list[Progress]
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={value}" for name, value in vars(self).items() if name != "history")
+        return f"Result({', '.join(shown)})"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Everything that the ranks found, with one row or entry for each alpha."""
+
+    alphas: Floats
+    coefs: Any  # SciPy CSR
+    intercepts: Floats
+    objectives: Floats
+    gaps: Floats
+    statuses: list[Status]
+    result: Result
+    classes: Array | None
+    index_base: int | None
+    feature_names: Array | None = None

@@ -1,0 +1,118 @@
+"""What the rest of the library may ask of a rank's part of X."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Protocol
+
+import numpy as np
+
+from distsparse.arrays import Array, Floats, Indices
+from distsparse.jit import kernel
+
+Weights = Floats | float  # one for each row, or one for all
+
+
+class Block(ABC):
+    """A matrix in float32 or float64 whose products are float64. It never alters its input."""
+
+    shape: tuple[int, int]
+    is_sparse = False
+
+    @property
+    def stored(self) -> int:
+        """How many entries one pass reads."""
+        return self.shape[0] * self.shape[1]
+
+    @abstractmethod
+    def matvec(self, coef: Floats) -> Floats: ...
+
+    @abstractmethod
+    def rmatmat(self, vectors: Floats) -> Floats:
+        """X'v for each row v of `vectors`, in one pass."""
+
+    def rmatvec(self, vector: Floats) -> Floats:
+        return self.rmatmat(vector[None])[0]
+
+    @abstractmethod
+    def moments(self, weights: Weights) -> Floats:
+        """Two rows: the columns' weighted sums, and their weighted sums of squares."""
+
+    @abstractmethod
+    def gram(
+        self, weights: Floats, columns: Indices, first: int, scale: Floats, dtype: Any
+    ) -> Array:
+        """Rows `first:` of A' diag(weights) A, for A = X[:, columns] / scale.
+
+        `dtype` is the least precision that will do.
+        """
+
+    @abstractmethod
+    def take(self, columns: Indices) -> "ColumnBlock": ...
+
+    @abstractmethod
+    def shifted(self, shift: Floats) -> "Block":
+        """X minus `shift` in every row, subtracted before any product so that nothing cancels.
+
+        It is free for dense blocks. A sparse block fills each column that it shifts.
+        """
+
+    def by_column(self) -> "ColumnBlock":
+        return self.take(np.arange(self.shape[1]))
+
+    def row_counts(self) -> Floats:
+        """An upper bound on each row's non-zeros."""
+        return np.full(self.shape[0], float(self.shape[1]))
+
+
+class Columns(Protocol):
+    """A block as kernels see it: a NamedTuple with these `jit.method`s."""
+
+    def column_dot(self, j: int, vector: Floats) -> float: ...
+
+    def column_add(self, j: int, scale: float, weights: Weights, vector: Floats) -> None:
+        """vector += scale * weights * column j."""
+
+    def column_moments(self, j: int, weights: Weights) -> tuple[float, float]: ...
+
+
+class ColumnBlock(Block):
+    """A block stored by column, which coordinate descent needs. Its products are written once."""
+
+    columns: Any
+
+    def matvec(self, coef: Floats) -> Floats:
+        product = np.zeros(self.shape[0])
+        _matvec(self.columns, coef, product)
+        return product
+
+    def rmatmat(self, vectors: Floats) -> Floats:
+        products = np.empty((len(vectors), self.shape[1]))
+        _rmatmat(self.columns, vectors, products)
+        return products
+
+    def moments(self, weights: Weights) -> Floats:
+        moments = np.empty((2, self.shape[1]))
+        _moments(self.columns, weights, moments)
+        return moments
+
+    def by_column(self) -> "ColumnBlock":
+        return self
+
+
+@kernel
+def _matvec(columns: Columns, coef: Floats, product: Floats) -> None:
+    for j in range(coef.size):
+        if coef[j] != 0.0:
+            columns.column_add(j, coef[j], 1.0, product)
+
+
+@kernel
+def _rmatmat(columns: Columns, vectors: Floats, products: Floats) -> None:
+    for j in range(products.shape[1]):
+        for k in range(products.shape[0]):
+            products[k, j] = columns.column_dot(j, vectors[k])
+
+
+@kernel
+def _moments(columns: Columns, weights: Weights, moments: Floats) -> None:
+    for j in range(moments.shape[1]):
+        moments[0, j], moments[1, j] = columns.column_moments(j, weights)

@@ -1,0 +1,124 @@
+"""Sparse blocks: chosen columns of a CSC matrix, used in place."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from distsparse.arrays import Array, Floats, Indices, read_only
+from distsparse.jit import entry, kernel, method
+from distsparse.matrix.block import ColumnBlock, Weights
+
+
+def _unsigned(indices: Array) -> Array:
+    """Unsigned indices spare numba its checks for negative ones."""
+    return read_only(np.ascontiguousarray(indices, dtype=np.int32).view(np.uint32))
+
+
+class SparseColumns(NamedTuple):
+    values: Array
+    rows: Array
+    starts: Indices
+    chosen: Indices
+
+    @method
+    def span(self, j: int) -> slice:
+        return slice(self.starts[self.chosen[j]], self.starts[self.chosen[j] + 1])
+
+    @method
+    def column_dot(self, j: int, vector: Floats) -> float:
+        rows, values = self.rows[self.span(j)], self.values[self.span(j)]
+        total = 0.0
+        for k in range(rows.size):
+            total += values[k] * vector[rows[k]]
+        return total
+
+    @method
+    def column_add(self, j: int, scale: float, weights: Weights, vector: Floats) -> None:
+        rows, values = self.rows[self.span(j)], self.values[self.span(j)]
+        for k in range(rows.size):
+            vector[rows[k]] += scale * entry(weights, rows[k]) * values[k]
+
+    @method
+    def column_moments(self, j: int, weights: Weights) -> tuple[float, float]:
+        rows, values = self.rows[self.span(j)], self.values[self.span(j)]
+        total = squares = 0.0
+        for k in range(rows.size):
+            weighted = entry(weights, rows[k]) * values[k]
+            total += weighted
+            squares += weighted * values[k]
+        return total, squares
+
+
+class SparseBlock(ColumnBlock):
+    is_sparse = True
+
+    def __init__(self, matrix: Any, columns: SparseColumns) -> None:
+        self._matrix, self.columns = matrix, columns
+        self.shape = (matrix.shape[0], columns.chosen.size)
+
+    @classmethod
+    def of(cls, matrix: Any, chosen: Indices | None = None) -> "SparseBlock":
+        """View columns of a CSC matrix. Only unsorted or repeated entries force a copy."""
+        chosen = np.arange(matrix.shape[1]) if chosen is None else chosen
+        values, starts = np.ascontiguousarray(matrix.data), matrix.indptr.astype(np.int64)
+        columns = SparseColumns(read_only(values), _unsigned(matrix.indices), starts, chosen)
+        if _rows_ascend(columns):
+            return cls(matrix, columns)
+        tidy = matrix[:, chosen]
+        tidy.sum_duplicates()
+        return cls.of(tidy)
+
+    @property
+    def stored(self) -> int:
+        starts, chosen = self.columns.starts, self.columns.chosen
+        return int((starts[chosen + 1] - starts[chosen]).sum())
+
+    def gram(
+        self, weights: Floats, columns: Indices, first: int, scale: Floats, dtype: Any
+    ) -> Array:
+        by_row = self._matrix[:, self.columns.chosen[columns]].tocsr()
+        starts, values = by_row.indptr.astype(np.int64), by_row.data.astype(float, copy=False)
+        gram = np.zeros((columns.size - first, columns.size))
+        _lower_gram(starts, _unsigned(by_row.indices), values, weights, first, gram)
+        gram[:, first:] += np.tril(gram[:, first:], -1).T
+        gram /= scale
+        gram /= scale[first:, None]
+        return gram
+
+    def take(self, columns: Indices) -> "SparseBlock":
+        return SparseBlock(self._matrix, self.columns._replace(chosen=self.columns.chosen[columns]))
+
+    def shifted(self, shift: Floats) -> "SparseBlock":
+        if not shift.any():
+            return self
+        filled = sp.csc_array(np.ones((self.shape[0], 1))) @ sp.csc_array(shift[None])
+        return SparseBlock.of((self._matrix[:, self.columns.chosen] - filled).tocsc())
+
+    def row_counts(self) -> Floats:
+        rows = self._matrix[:, self.columns.chosen].indices
+        return np.bincount(rows, minlength=self.shape[0]).astype(float)
+
+
+@kernel
+def _rows_ascend(columns: SparseColumns) -> bool:
+    faults = 0
+    for j in range(columns.chosen.size):
+        rows = columns.rows[columns.span(j)]
+        following = rows[1:]
+        for k in range(following.size):
+            faults += following[k] <= rows[k]
+    return faults == 0
+
+
+@kernel
+def _lower_gram(
+    starts: Indices, columns: Array, values: Floats, weights: Floats, first: int, gram: Floats
+) -> None:
+    for i in range(weights.size):
+        here, entries = columns[starts[i] : starts[i + 1]], values[starts[i] : starts[i + 1]]
+        for a in range(here.size):
+            if here[a] >= first:
+                line, weighted = gram[here[a] - first], weights[i] * entries[a]
+                for b in range(a + 1):
+                    line[here[b]] += weighted * entries[b]

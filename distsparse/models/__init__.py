@@ -1,0 +1,1 @@
+"""What users construct: estimators, paths, and their files."""

@@ -1,0 +1,68 @@
+"""Row weights for a quadratic model of the loss, and what they make of each column."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distsparse.arrays import Floats
+from distsparse.jit import kernel
+from distsparse.matrix.block import Weights
+from distsparse.problem.problem import Expansion, Problem
+
+
+class Curvature(NamedTuple):
+    rows: Weights
+    total: float
+    center: Floats  # each column's mean under these weights: moving it moves the intercept too
+    diagonal: Floats  # the model's second derivative in each coefficient; always positive
+
+    @classmethod
+    def of_data(cls, problem: Problem) -> "Curvature":
+        """Under the sample weights alone, which is exact for the squared loss."""
+        return cls(problem.row_weights, 1.0, problem.center, problem.variance)
+
+    @classmethod
+    def under(cls, problem: Problem, rows: Floats) -> "Curvature":
+        matrix = problem.matrix
+        local = np.append(matrix.block.moments(rows), rows.sum())
+        moments = matrix.samples.complete(local)
+        total, (sums, squares) = matrix.comm.agree(float(moments[-1])), moments[:-1].reshape(2, -1)
+        center = sums / total if problem.fit_intercept else np.zeros(sums.size)
+        least = 1e-12 * np.maximum(squares, total * problem.variance)
+        return cls(rows, total, center, np.maximum(squares - center * sums, least) + 1e-290)
+
+
+def guarded_rows(problem: Problem, expansion: Expansion, caution: float) -> Floats:
+    """The curvatures, raised so that no sample alone asks for a step longer than 1 / caution."""
+    if problem.loss.quadratic:
+        return problem.weights
+    rows = np.empty_like(expansion.curvatures)
+    least = 1e-6 * expansion.total_curvature
+    _guard(expansion.curvatures, expansion.slopes, problem.weights, caution, least, rows)
+    return rows
+
+
+def drift(problem: Problem, old: Weights, new: Floats) -> float:
+    """By what share the row weights have changed."""
+    if problem.loss.quadratic:
+        return 0.0
+    assert not isinstance(old, float)
+    change, size = problem.matrix.samples.reduce(np.array(_compare(old, new)))
+    return change / size
+
+
+@kernel
+def _guard(
+    curvatures: Floats, slopes: Floats, weights: Floats, caution: float, least: float, rows: Floats
+) -> None:
+    for i in range(rows.size):
+        rows[i] = max(curvatures[i], caution * abs(slopes[i]), least * weights[i])
+
+
+@kernel
+def _compare(old: Floats, new: Floats) -> tuple[float, float]:
+    change = size = 0.0
+    for i in range(new.size):
+        change += abs(new[i] - old[i])
+        size += new[i]
+    return change, size

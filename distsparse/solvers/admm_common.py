@@ -1,0 +1,53 @@
+"""What both forms of ADMM share: the source of rho, and acceleration with a safeguard."""
+
+import math
+
+from distsparse.arrays import Floats
+from distsparse.problem import Curvature, Point
+from distsparse.problem.curvature import drift
+from distsparse.solvers.anderson import History, extrapolate
+
+_EVENNESS = 0.3  # the share of the mean curvature that every row gets, so that no rho is tiny
+_STALE = 0.1
+
+
+def curvature_for_rho(point: Point, current: Curvature | None = None) -> Curvature:
+    """The curvature at `point`, or `current` itself if that is still close."""
+    problem = point.problem
+    if problem.loss.quadratic:
+        return current or Curvature.of_data(problem)
+    expansion = point.expansion
+    rows = expansion.curvatures + _EVENNESS * expansion.total_curvature * problem.weights
+    if current and drift(problem, current.rows, rows) <= _STALE:
+        return current
+    return Curvature.under(problem, rows)
+
+
+def is_time_to_review(rounds: int) -> bool:
+    """After rounds 2, 4, 8 and so on: ADMM converges only if rho changes ever more rarely."""
+    return rounds > 1 and rounds.bit_count() == 1
+
+
+class Accelerator:
+    """Anderson's method, which falls back on the last plain step when the residual doubles."""
+
+    def __init__(self, depth: int, state_size: int, residual_size: int) -> None:
+        self.history = History.empty(depth, state_size, residual_size)
+        self.distance = math.inf
+        self._plain: Floats | None = None
+
+    def following(self, state: Floats, products: Floats) -> Floats:
+        """The next state, given the plain step's and its recorded residual's `products`."""
+        history = self.history
+        history.newest[:] = products
+        distance = math.sqrt(products[history.recorded[0] % products.size])
+        if (
+            self._plain is not None
+            and history.recorded[0] > 1
+            and not distance <= 2 * self.distance
+        ):
+            history.recorded[0] = 0
+            return self._plain
+        self._plain, self.distance = state.copy(), distance
+        extrapolate(history, state)
+        return state

@@ -1,0 +1,111 @@
+"""Consensus ADMM: each rank fits its own rows, tied to the coefficients that all agree on.
+
+Vectors here hold the coefficients and then the intercept of the centred columns. A rank's
+`anchor` is the agreed vector plus its scaled dual variable.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from distsparse.arrays import Floats
+from distsparse.problem import Curvature, Expansion, Point, Problem
+from distsparse.problem.linear_system import conjugate_gradients
+from distsparse.solvers.admm_common import Accelerator, curvature_for_rho, is_time_to_review
+from distsparse.solvers.anderson import record
+from distsparse.solvers.base import NO_WORSE, Step
+
+_RELAXATION = 1.6
+_DEPTH = 11
+_NEWTON_STEPS, _CG_STEPS, _CG_REDUCTION = 5, 10, 0.03
+_TRUSTED_MOVE = 0.5  # a quadratic model of the loss holds for predictions that move less
+
+
+class _Local:
+    """One rank's share of the loss, in the centred coordinates."""
+
+    def __init__(self, problem: Problem, curvature: Curvature) -> None:
+        ranks, self.center = problem.matrix.comm.size, curvature.center
+        self.problem = replace(problem, matrix=problem.matrix.alone())
+        self.rho = np.append(problem.penalty.metric(curvature.diagonal), curvature.total) / ranks
+
+    def join(self, coef: Floats, intercept: float) -> Floats:
+        return np.append(coef, intercept + self.center @ coef)
+
+    def split(self, vector: Floats) -> tuple[Floats, float]:
+        return vector[:-1], vector[-1] - self.center @ vector[:-1]
+
+    def forward(self, vector: Floats) -> Floats:
+        coef, intercept = self.split(vector)
+        return self.problem.matrix.matvec(coef) + intercept
+
+    def backward(self, slopes: Floats) -> Floats:
+        total = slopes.sum() if self.problem.fit_intercept else 0.0
+        return np.append(self.problem.matrix.rmatvec(slopes) - total * self.center, total)
+
+    def prox(self, target: Floats, vector: Floats) -> Floats:
+        """Roughly minimise loss + rho (. - target)^2 / 2 by damped Newton steps from `vector`."""
+        problem, rho = self.problem, self.rho
+        z = problem.predict(*self.split(vector))
+        for _ in range(_NEWTON_STEPS):
+            here = problem.expand(z)
+            step = self._newton_step(here, rho * (target - vector))
+            if problem.loss.quadratic:
+                return vector + step
+            change, before = self.forward(step), here.loss + 0.5 * rho @ (vector - target) ** 2
+            for size in 0.5 ** np.arange(30):
+                tie = 0.5 * rho @ (vector + size * step - target) ** 2
+                if problem.loss_at(z + size * change) + tie <= before * NO_WORSE:
+                    break
+            vector, z = vector + size * step, z + size * change
+            if np.abs(change).max(initial=0.0) <= _TRUSTED_MOVE:
+                break
+        return vector
+
+    def _newton_step(self, here: Expansion, pull: Floats) -> Floats:
+        return conjugate_gradients(
+            lambda step: self.backward(here.curvatures * self.forward(step)) + self.rho * step,
+            pull - self.backward(here.slopes),
+            lambda residual: residual / self.rho,
+            self.problem.matrix.features,
+            _CG_REDUCTION,
+            _CG_STEPS,
+        )
+
+
+def consensus_steps(start: Point) -> Iterator[Step]:
+    problem, point = start.problem, start
+    comm, size = problem.matrix.comm, start.coef.size + 1
+    curvature = curvature_for_rho(start)
+    local = _Local(problem, curvature)
+    own = local.join(start.coef, start.intercept)
+    anchor = own - local.backward(start.expansion.slopes) / local.rho
+    mean = comm.allreduce(anchor) / comm.size
+    accelerator = Accelerator(_DEPTH, 3 * size, size)
+    for rounds in itertools.count():
+        agreed = mean.copy()
+        agreed[:-1] = problem.penalty.prox(mean[:-1], comm.size * local.rho[:-1])
+        point = Point(problem, *local.split(agreed))
+        if rounds:
+            yield Step(point, accelerator.distance)
+
+        if (
+            is_time_to_review(rounds)
+            and (new := curvature_for_rho(point, curvature)) is not curvature
+        ):
+            old, local, curvature = local, _Local(problem, new), new
+            # The dual variables keep their meaning while rho and the centring change.
+            dual = old.rho * (anchor - agreed)
+            dual[:-1] += dual[-1] * (old.center - local.center)
+            agreed, own = local.join(*old.split(agreed)), local.join(*old.split(own))
+            anchor = agreed + dual / local.rho
+            accelerator = Accelerator(_DEPTH, 3 * size, size)
+
+        own = local.prox(2.0 * agreed - anchor, own)
+        anchor = anchor + _RELAXATION * (own - agreed)
+        record(accelerator.history, (own - agreed) * np.sqrt(local.rho))
+        summed = comm.allreduce(np.concatenate([anchor, accelerator.history.newest]))
+        state = np.concatenate([anchor, own, summed[:size] / comm.size])
+        anchor, own, mean = accelerator.following(state, summed[size:]).reshape(3, size)

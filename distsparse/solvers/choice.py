@@ -1,0 +1,60 @@
+"""Choosing a solver and a layout, and refusing combinations that cannot work."""
+
+from typing import Any
+
+from distsparse.data.survey import Survey
+from distsparse.errors import InputError
+from distsparse.matrix.sharded import LAYOUTS, Layout
+from distsparse.penalties import Penalty
+from distsparse.solvers.admm import Admm
+from distsparse.solvers.base import Solver
+from distsparse.solvers.fista import Fista
+from distsparse.solvers.hydra import Hydra
+from distsparse.solvers.newton import Newton
+
+SOLVERS: dict[str, type[Solver]] = {kind.name: kind for kind in (Newton, Hydra, Fista, Admm)}
+
+Choice = tuple[Solver, Layout]
+
+_FEW_COLUMNS = 1000  # up to here a sparse matrix's Gram matrix is quick to form and to solve
+
+
+def _options(solvers: list[Solver], penalty: Penalty) -> list[Choice]:
+    return [
+        (solver, layout)
+        for solver in solvers
+        for layout in (solver.layouts if penalty.separable else solver.general_layouts)
+    ]
+
+
+def possible_choices(solver: Any, shard_by: Any, penalty: Penalty) -> list[Choice]:
+    """What the settings leave open, best first where the data give no other reason."""
+    if shard_by not in ("auto", *LAYOUTS):
+        raise InputError(f"shard_by must be 'auto', 'samples' or 'features', not {shard_by!r}")
+    every = [kind() for kind in SOLVERS.values()]
+    if isinstance(solver, Solver):
+        named = [solver]
+    elif not (named := [each for each in every if solver in ("auto", each.name)]):
+        names = ", ".join(map(repr, ["auto", *SOLVERS]))
+        raise InputError(f"solver must be one of {names} or a solver's settings, not {solver!r}")
+    options = _options(named, penalty)
+    if allowed := [option for option in options if shard_by in ("auto", option[1])]:
+        return allowed
+    working = [o for o in _options(every, penalty) if shard_by in ("auto", o[1])] or options
+    other, layout = (working or _options(every, penalty))[0]
+    name = solver.name if isinstance(solver, Solver) else solver
+    obstacle = f"work on shard_by={shard_by!r}" if options else "take a non-separable penalty"
+    raise InputError(
+        f"solver {name!r} cannot {obstacle} with {type(penalty).__name__}; "
+        f"solver={other.name!r} with shard_by={layout!r} can"
+    )
+
+
+def choose(choices: list[Choice], found: Survey) -> Choice:
+    """Leave data where they lie; otherwise shard wide sparse data by features, the rest by rows."""
+    n_rows, n_columns = found.shape
+    wide = n_columns > _FEW_COLUMNS and found.sparse
+    if choices[0][0].name in ("admm", "fista"):  # they send the axis that they do not split
+        wide = wide or n_columns > n_rows
+    preferred = "features" if wide else "samples"
+    return min(choices, key=lambda choice: (choice[1] not in found.lying, choice[1] != preferred))
