@@ -1,4 +1,4 @@
-"""The benchmark problems. Only NumPy and SciPy are used, so the peers' environment can load them."""
+"""The benchmark problems, in NumPy and SciPy alone so that the peers can load them too."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path

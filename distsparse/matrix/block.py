@@ -1,5 +1,6 @@
 """What the rest of the library may ask of a rank's part of X."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
@@ -9,6 +10,8 @@ from distsparse.arrays import Array, Floats, Indices
 from distsparse.jit import kernel
 
 Weights = Floats | float  # one for each row, or one for all
+
+_SMALL_GRAM_COLUMNS, _MAX_GRAM_COLUMNS = 512, 4096
 
 
 class Block(ABC):
@@ -54,6 +57,11 @@ class Block(ABC):
 
         It is free for dense blocks. A sparse block fills each column that it shifts.
         """
+
+    def affordable_gram_columns(self, stored: int) -> int:
+        """How wide a Gram matrix may be before passes over `stored` entries are the better buy."""
+        size = math.isqrt(stored // 2) if self.is_sparse else _MAX_GRAM_COLUMNS
+        return min(max(size, _SMALL_GRAM_COLUMNS), _MAX_GRAM_COLUMNS)
 
     def by_column(self) -> "ColumnBlock":
         return self.take(np.arange(self.shape[1]))

@@ -1,7 +1,7 @@
 """Dense blocks stored by column, used in place; and what all dense blocks share."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -26,6 +26,7 @@ def lines_of(values: Array) -> tuple[Array, Indices]:
 class DenseBlock(Block):
     dtype: np.dtype[Any]
     shift: Floats
+    panel_order: Literal["C", "F"] = "C"  # whichever `fill` can write without transposing
 
     @abstractmethod
     def fill(
@@ -45,7 +46,7 @@ class DenseBlock(Block):
         count, root = columns.size, np.sqrt(weights)
         height = max(_MIN_PANEL_ROWS, _PANEL_BYTES // (np.dtype(dtype).itemsize * max(1, count)))
         # The padding keeps a panel's lines from competing for the same cache sets.
-        buffer = np.empty((count, min(height, root.size) + 16), dtype)
+        buffer = np.empty((count, min(height, root.size) + 16), dtype, self.panel_order)
         shift, inverse = self.shift[columns], 1.0 / scale
         gram = None
         for start in range(0, root.size, height):

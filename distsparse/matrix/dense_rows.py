@@ -11,6 +11,8 @@ _STRIPE = 1024  # columns whose running sums stay in the nearest cache
 
 
 class DenseRowBlock(DenseBlock):
+    panel_order = "F"
+
     def __init__(self, values: Array, shift: Floats | None = None) -> None:
         self._values, self.dtype = values, values.dtype
         self.shape = (values.shape[0], values.shape[1])
@@ -37,7 +39,10 @@ class DenseRowBlock(DenseBlock):
         self, out: Array, columns: Indices, start: int, shift: Floats, scale: Floats, root: Floats
     ) -> None:
         flat, starts = self._lines
-        _fill(flat, starts[start:], out, columns, shift, scale, root)
+        if out.flags.c_contiguous:
+            _fill_columns(flat, starts[start:], out, columns, shift, scale, root)
+        else:
+            _fill_rows(flat, starts[start:], out.T, columns, shift, scale, root)
 
     def shifted(self, shift: Floats) -> "DenseRowBlock":
         return DenseRowBlock(self._values, self.shift + shift)
@@ -84,7 +89,23 @@ def _moments(
 
 
 @kernel
-def _fill(
+def _fill_rows(
+    flat: Array,
+    starts: Indices,
+    out: Array,
+    columns: Indices,
+    shift: Floats,
+    scale: Floats,
+    root: Floats,
+) -> None:
+    for i in range(root.size):
+        row, line, weight = flat[starts[i] :], out[i], root[i]
+        for k in range(columns.size):
+            line[k] = (row[np.uint64(columns[k])] - shift[k]) * scale[k] * weight
+
+
+@kernel
+def _fill_columns(
     flat: Array,
     starts: Indices,
     out: Array,

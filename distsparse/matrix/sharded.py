@@ -24,7 +24,7 @@ class Axis(NamedTuple):
         return self.comm.allreduce(partial) if self.split else partial
 
     def reduce(self, partial: Array, operation: np.ufunc = np.add) -> Array:
-        """Finish a reduction over this axis. All ranks get the same bits, and may branch on them."""
+        """Finish a reduction over this axis. Ranks get the same bits and may branch on them."""
         return self.comm.allreduce(partial, operation) if self.split else self.comm.agree(partial)
 
     def sum(self, partial: float) -> float:

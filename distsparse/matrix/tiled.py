@@ -18,6 +18,7 @@ class Placed(NamedTuple):
 class TiledBlock(DenseBlock):
     def __init__(self, tiles: list[Placed], shape: tuple[int, int], shift: Floats) -> None:
         self._tiles, self.shape, self.shift = tiles, shape, shift
+        self.panel_order = tiles[0].block.panel_order if tiles else "C"
         self.dtype = np.result_type(np.float32, *{tile.block.dtype for tile in tiles})
 
     def matvec(self, coef: Floats) -> Floats:
@@ -49,7 +50,7 @@ class TiledBlock(DenseBlock):
                 continue
             ours = np.flatnonzero((columns >= held.start) & (columns < held.stop))
             span = slice(top - start, bottom - start)
-            part = np.empty((ours.size, bottom - top), out.dtype)
+            part = np.empty((ours.size, bottom - top), out.dtype, block.panel_order)
             local = columns[ours] - held.start
             block.fill(part, local, top - rows.start, shift[ours], scale[ours], root[span])
             out[ours, span] = part

@@ -27,7 +27,7 @@ class Curvature(NamedTuple):
         local = np.append(matrix.block.moments(rows), rows.sum())
         moments = matrix.samples.complete(local)
         total, (sums, squares) = matrix.comm.agree(float(moments[-1])), moments[:-1].reshape(2, -1)
-        center = sums / total if problem.fit_intercept else np.zeros(sums.size)
+        center = sums / total if problem.fit_intercept and total else np.zeros(sums.size)
         least = 1e-12 * np.maximum(squares, total * problem.variance)
         return cls(rows, total, center, np.maximum(squares - center * sums, least) + 1e-290)
 

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from distsparse.arrays import Floats
 from distsparse.matrix.sharded import Axis
+from distsparse.problem.problem import Problem
 
 Operator = Callable[[Floats], Floats]
 
@@ -31,3 +33,23 @@ def conjugate_gradients(
         previous, size = size, axis.dot(residual, preconditioned)
         direction = preconditioned + (size / previous) * direction
     return solution
+
+
+def hessian_inverse(
+    problem: Problem, rows: Floats, center: Floats, diagonal: Floats, ridge: Floats | float
+) -> Operator:
+    """A preconditioner: the inverse of ridge plus the Hessian of this rank's columns.
+
+    `center` and `diagonal` are the columns' under `rows`. Many columns get the diagonal alone.
+    """
+    matrix, count, scale = problem.matrix, center.size, np.sqrt(diagonal + ridge)
+    total, stored = matrix.samples.complete(np.array([rows.sum(), matrix.block.stored]))
+    if not 1 < count <= matrix.block.affordable_gram_columns(int(stored)) // 2:
+        return lambda residual: residual / scale**2
+    local = matrix.block.gram(rows, np.arange(count), 0, scale, np.float64)
+    means = np.sqrt(total) * center / scale
+    gram = matrix.samples.complete(local) - np.outer(means, means)
+    # Identical columns make it singular, and centring it costs digits.
+    gram[np.diag_indices(count)] += ridge / scale**2 + 1e-12 * (count + means @ means)
+    factor = cho_factor(gram, check_finite=False)
+    return lambda residual: cho_solve(factor, residual / scale, check_finite=False) / scale

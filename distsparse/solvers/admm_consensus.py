@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from distsparse.arrays import Floats
-from distsparse.problem import Curvature, Expansion, Point, Problem
-from distsparse.problem.linear_system import conjugate_gradients
+from distsparse.problem import Curvature, Expansion, Point
+from distsparse.problem.linear_system import conjugate_gradients, hessian_inverse
 from distsparse.solvers.admm_common import Accelerator, curvature_for_rho, is_time_to_review
 from distsparse.solvers.anderson import record
 from distsparse.solvers.base import NO_WORSE, Step
@@ -26,10 +26,14 @@ _TRUSTED_MOVE = 0.5  # a quadratic model of the loss holds for predictions that 
 class _Local:
     """One rank's share of the loss, in the centred coordinates."""
 
-    def __init__(self, problem: Problem, curvature: Curvature) -> None:
+    def __init__(self, point: Point, curvature: Curvature) -> None:
+        problem, rows = point.problem, point.expansion.curvatures
         ranks, self.center = problem.matrix.comm.size, curvature.center
         self.problem = replace(problem, matrix=problem.matrix.alone())
         self.rho = np.append(problem.penalty.metric(curvature.diagonal), curvature.total) / ranks
+        own = Curvature.under(self.problem, rows)
+        self._inverse = hessian_inverse(self.problem, rows, own.center, own.diagonal, self.rho[:-1])
+        self._lift_stiffness = own.total + self.rho[-1]
 
     def join(self, coef: Floats, intercept: float) -> Floats:
         return np.append(coef, intercept + self.center @ coef)
@@ -68,7 +72,9 @@ class _Local:
         return conjugate_gradients(
             lambda step: self.backward(here.curvatures * self.forward(step)) + self.rho * step,
             pull - self.backward(here.slopes),
-            lambda residual: residual / self.rho,
+            lambda residual: np.append(
+                self._inverse(residual[:-1]), residual[-1] / self._lift_stiffness
+            ),
             self.problem.matrix.features,
             _CG_REDUCTION,
             _CG_STEPS,
@@ -79,7 +85,7 @@ def consensus_steps(start: Point) -> Iterator[Step]:
     problem, point = start.problem, start
     comm, size = problem.matrix.comm, start.coef.size + 1
     curvature = curvature_for_rho(start)
-    local = _Local(problem, curvature)
+    local = _Local(start, curvature)
     own = local.join(start.coef, start.intercept)
     anchor = own - local.backward(start.expansion.slopes) / local.rho
     mean = comm.allreduce(anchor) / comm.size
@@ -95,7 +101,7 @@ def consensus_steps(start: Point) -> Iterator[Step]:
             is_time_to_review(rounds)
             and (new := curvature_for_rho(point, curvature)) is not curvature
         ):
-            old, local, curvature = local, _Local(problem, new), new
+            old, local, curvature = local, _Local(point, new), new
             # The dual variables keep their meaning while rho and the centring change.
             dual = old.rho * (anchor - agreed)
             dual[:-1] += dual[-1] * (old.center - local.center)

@@ -22,7 +22,7 @@ _PASSES = 4
 def sharing_steps(start: Point, rng: np.random.Generator) -> Iterator[Step]:
     problem, point = start.problem, start
     matrix, count, n_rows = problem.matrix, start.coef.size, problem.y.size
-    descend, ranks = LocalDescent(problem, rng, _PASSES), matrix.comm.size
+    descend, ranks = LocalDescent(problem, rng), matrix.comm.size
     coef, intercept, z = start.coef, start.intercept, start.expansion.z
     dual, proposal = start.expansion.slopes, z.copy()
     curvature: Curvature | None = None
@@ -41,7 +41,7 @@ def sharing_steps(start: Point, rng: np.random.Generator) -> Iterator[Step]:
         loss_prox(problem.loss, problem.y, problem.weights, anchor, rho, proposal)
         dual = rho * (anchor - proposal)
         slopes = dual + rho * (z - proposal)
-        new_coef = descend(curvature, slopes, coef, message[:n_rows])
+        new_coef = descend(curvature, slopes, coef, _PASSES, message[:n_rows])
         message[-1] = curvature.center @ (new_coef - coef)
         summed = matrix.features.complete(message)
         lift = -ranks * slopes.sum() / curvature.total if problem.fit_intercept else 0.0

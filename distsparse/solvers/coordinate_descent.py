@@ -69,18 +69,18 @@ class _OnData(NamedTuple):
 class LocalDescent:
     """Passes over a rank's own columns. Acceleration needs the same order every round."""
 
-    def __init__(self, problem: Problem, rng: np.random.Generator, passes: int) -> None:
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self._columns = problem.matrix.block.by_column().columns
-        self._terms, self._passes = terms_of(problem.penalty), passes
+        self._terms = terms_of(problem.penalty)
         self._order = rng.permutation(problem.columns.size)
 
     def __call__(
-        self, curvature: Curvature, slopes: Floats, coef: Floats, change: Floats
+        self, curvature: Curvature, slopes: Floats, coef: Floats, passes: int, change: Floats
     ) -> Floats:
         """New coefficients. `change` gets their effect on the predictions, columns centred."""
         state, new = np.empty(slopes.size + 1), coef.copy()
         model = _OnData(self._columns, *curvature)
-        _descend(model, self._terms, self._order, self._passes, slopes, state, new, change)
+        _descend(model, self._terms, self._order, passes, slopes, state, new, change)
         return new
 
 

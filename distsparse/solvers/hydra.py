@@ -1,5 +1,6 @@
 """Parallel coordinate descent on feature shards."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -20,16 +21,20 @@ _DEPTH = 21
 _PATIENCE = 10  # rounds without a gain before the acceleration starts afresh
 _CAUTION = 0.25
 _STALE = 0.05
+# One local pass a round is quickest on easy problems. Those that prove hard get more.
+_TRIAL_ROUNDS, _TRIAL_GAIN, _MOST_PASSES = 8, 0.01, 4
 
 
 @dataclass(frozen=True)
 class Hydra(Solver):
     """Each rank improves its own columns, and one sum of predictions joins their work.
 
-    By default a rank makes `local_passes` over its columns each round; the joint step is
-    safeguarded and accelerated. Giving `tau` selects the published method instead: a round updates
-    `tau` random columns on each rank, with the safe step sizes of `safe_steps`, and
-    `accelerated=True` makes that Hydra², restarted as the gap falls.
+    By default a rank makes `local_passes` over its columns each round (one, or four once that
+    proves slow), and the joint step is safeguarded and accelerated.
+
+    Giving `tau` selects the published method instead: a round updates `tau` random columns on each
+    rank, with the safe step sizes of `safe_steps`. `accelerated=True` makes that Hydra², restarted
+    as the gap falls.
     """
 
     local_passes: int | None = None
@@ -58,26 +63,27 @@ class Hydra(Solver):
         if self.tau:
             spectral = self.safe_steps != "sparsity"
             return sampled_steps(start, workspace.rng, self.tau, spectral, self.accelerated)
-        return _local_steps(start, workspace.rng, self.local_passes or 4)
+        return _local_steps(start, workspace, self.local_passes)
 
 
-def _local_steps(start: Point, rng: np.random.Generator, passes: int) -> Iterator[Step]:
+def _local_steps(start: Point, workspace: Workspace, passes: int | None) -> Iterator[Step]:
     problem = start.problem
     matrix, count, n_rows = problem.matrix, start.coef.size, problem.y.size
-    descend = LocalDescent(problem, rng, passes)
+    descend = LocalDescent(problem, workspace.rng)
     # A state is the coefficients, the intercept and the predictions, end to end.
     best, objective = _join(start.coef, start.intercept, start.expansion.z), start.objective
     trial, history = best.copy(), History.empty(_DEPTH, best.size, n_rows)
     curvature = Curvature.of_data(problem) if problem.loss.quadratic else None
     message, idle = np.empty(n_rows + _STEP_SIZES.size), 0
-    while True:
+    workspace.kept = passes or workspace.kept or 1
+    for rounds in itertools.count():
         coef, z = trial[:count], trial[count + 1 :]
         expansion = problem.expand(z)
         rows = guarded_rows(problem, expansion, _CAUTION)
         if curvature is None or drift(problem, curvature.rows, rows) > _STALE:
             curvature = Curvature.under(problem, rows)
 
-        new = descend(curvature, expansion.slopes, coef, message[:n_rows])
+        new = descend(curvature, expansion.slopes, coef, workspace.kept, message[:n_rows])
         message[n_rows:] = [
             problem.penalty.value(best[:count] + size * (new - best[:count]))
             for size in _STEP_SIZES
@@ -99,6 +105,11 @@ def _local_steps(start: Point, rng: np.random.Generator, passes: int) -> Iterato
         history.newest[:] = matrix.samples.reduce(history.newest)
         distance = np.sqrt(history.newest[history.recorded[0] % _DEPTH])
         extrapolate(history, trial)
+        if rounds == 0:
+            first_distance = distance
+        on_trial = rounds == _TRIAL_ROUNDS and not passes and workspace.kept < _MOST_PASSES
+        if on_trial and matrix.comm.agree(bool(distance > _TRIAL_GAIN * first_distance)):
+            workspace.kept, history.recorded[0] = _MOST_PASSES, 0
         if idle >= _PATIENCE:
             trial, history.recorded[0], idle = best.copy(), 0, 0
         yield Step(Point(problem, problem.penalty.clip(best[:count]), best[count]), distance)

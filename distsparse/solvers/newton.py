@@ -13,8 +13,6 @@ from distsparse.solvers.base import NO_WORSE, Solver, Step, Workspace, require_c
 from distsparse.solvers.newton_gram import GramModel
 from distsparse.solvers.newton_lbfgs import LbfgsModel
 
-_MAX_GRAM_COLUMNS = 4096
-_SMALL_GRAM_COLUMNS = 512
 _FLOAT64_PRODUCTS = 1e8  # below this many multiplications, float32 saves nothing worth having
 _STALE = 0.1
 # Columns by how close they are to entering: those that may move in this step, those worth adding
@@ -45,7 +43,7 @@ class Newton(Solver):
         n_rows, stored = matrix.samples.reduce(
             np.array([matrix.block.shape[0], matrix.block.stored])
         )
-        limit = self.max_gram_columns or _affordable_columns(stored, matrix.block.is_sparse)
+        limit = self.max_gram_columns or matrix.block.affordable_gram_columns(stored)
         stepper = _Stepper(memory, limit, n_rows)
         while True:
             if following := stepper.step(point, workspace.shortfall):
@@ -53,12 +51,6 @@ class Newton(Solver):
                 point = following.point
             elif not stepper.distrust():
                 return
-
-
-def _affordable_columns(stored: int, sparse: bool) -> int:
-    """A sparse working set is soon quicker to read than its Gram matrix."""
-    size = math.isqrt(stored // 2) if sparse else _MAX_GRAM_COLUMNS
-    return min(max(size, _SMALL_GRAM_COLUMNS), _MAX_GRAM_COLUMNS)
 
 
 @dataclass
