@@ -1,6 +1,5 @@
 """Making a dual point orthogonal to the columns that nothing penalises or bounds."""
 
-
 from distsparse.arrays import Floats, Indices
 from distsparse.problem import Curvature, Problem
 from distsparse.problem.linear_system import conjugate_gradients, hessian_inverse

@@ -1,0 +1,91 @@
+"""One solver in a process of its own: `python contestants.py NAME FOLDER LOSS CORES`.
+
+It loads the data once, then for each tolerance on standard input fits and prints one JSON line.
+"""
+
+import json
+import sys
+import time
+import warnings
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+import workloads
+
+
+def distsparse(X, y, alphas, loss, cores, tol, solver):
+    from distsparse import SparseGLM, fit_path
+
+    model = SparseGLM(loss=loss, tol=tol, solver=solver, n_workers=cores)
+    path = fit_path(model, X, y, alphas=alphas)
+    return path.coefs, path.intercepts
+
+
+def adelie(X, y, alphas, loss, cores, tol, lead_in):
+    """A single alpha is reached through `lead_in` larger ones."""
+    import adelie as ad
+
+    count = alphas.size
+    if count == 1:
+        alphas = alphas[0] * np.geomspace(1, 50, lead_in + 1)[::-1]
+    wrap = ad.matrix.sparse if sp.issparse(X) else ad.matrix.dense
+    state = ad.grpnet(
+        wrap(X, method="naive", n_threads=cores),
+        ad.glm.gaussian(y) if loss == "squared" else ad.glm.binomial(y),
+        lmda_path=alphas,
+        tol=tol,
+        irls_tol=tol,
+        early_exit=False,
+        n_threads=cores,
+        progress_bar=False,
+    )
+    return state.betas[-count:], state.intercepts[-count:]
+
+
+def scikit_learn(X, y, alphas, loss, cores, tol):
+    from sklearn.linear_model import Lasso, LogisticRegression, lasso_path
+
+    n, p = X.shape
+    if loss == "logistic":
+        # liblinear penalises the intercept, and a large scaling makes that negligible.
+        settings = {"l1_ratio": 1, "solver": "liblinear", "intercept_scaling": 100, "tol": tol}
+        fits = [LogisticRegression(C=1 / (n * alpha), **settings).fit(X, y) for alpha in alphas]
+        return np.vstack([fit.coef_ for fit in fits]), [fit.intercept_[0] for fit in fits]
+    if sp.issparse(X):
+        fits = [Lasso(alpha, tol=tol, max_iter=100_000).fit(X, y) for alpha in alphas]
+        return np.vstack([fit.coef_ for fit in fits]), [fit.intercept_ for fit in fits]
+    means, centred = np.ones(n) @ X / n, y - y.mean()
+    if n > p:  # centring the Gram matrix spares it a copy of X
+        given = {"precompute": X.T @ X - n * np.outer(means, means), "Xy": centred @ X}
+    else:
+        X, given = X - means, {"precompute": False}
+    settings = {"tol": tol, "max_iter": 100_000, "copy_X": False, "check_input": False}
+    coefs = lasso_path(X, centred, alphas=alphas, **settings, **given)[1].T
+    return coefs, y.mean() - coefs @ means
+
+
+CONTESTANTS = {
+    "auto": partial(distsparse, solver="auto"),
+    "hydra": partial(distsparse, solver="hydra"),
+    "adelie": partial(adelie, lead_in=0),
+    "adelie-path": partial(adelie, lead_in=5),
+    "scikit-learn": scikit_learn,
+}
+
+
+def main(name, folder, loss, cores):
+    warnings.simplefilter("ignore")
+    X, y, alphas = workloads.load(folder)
+    given = X.tocsr() if name == "scikit-learn" and loss == "logistic" and sp.issparse(X) else X
+    for line in sys.stdin:
+        start = time.perf_counter()
+        coefs, intercepts = CONTESTANTS[name](given, y, alphas, loss, int(cores), float(line))
+        seconds = time.perf_counter() - start
+        solved = len(intercepts) == alphas.size
+        values = workloads.objectives(X, y, loss, alphas, coefs, intercepts) if solved else None
+        print(json.dumps({"seconds": seconds, "objectives": values}), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,89 @@
+"""What the MPI tests run on each rank."""
+
+import numpy as np
+import problems
+from problems import METHODS, make, method, uneven
+
+from distsparse import Lasso, SparseGLM, SparseLogisticRegression, open_dataset
+from distsparse.backends import threads
+from distsparse.data import shard
+
+SETTINGS = {"alpha": 0.02, "l1_ratio": 0.8}
+CASES = [
+    (name, loss, density) for name in METHODS for loss in problems.LOSSES for density in (1.0, 0.3)
+]
+
+
+def sorted_problem(loss, density):
+    X, y = make(loss, density=density)
+    return X[np.argsort(y)], np.sort(y)
+
+
+def every_method(rank, size, n_workers):
+    fitted = {}
+    for name, loss, density in CASES:
+        X, y = sorted_problem(loss, density)
+        rows, columns = (uneven(length, size)[rank] for length in X.shape)
+        own = (X[rows], y[rows]) if METHODS[name][1] == "samples" else (X[:, columns], y)
+        model = SparseGLM(**SETTINGS, loss=loss, backend="mpi", n_workers=n_workers, **method(name))
+        fitted[name, loss, density] = model.fit(*own)
+    return fitted
+
+
+def unlike_processors(rank, size):
+    threads.rounding_signature = lambda: str(rank)
+    return every_method(rank, size, None)
+
+
+def small_messages(rank, size, file):
+    from distsparse.backends import mpi
+
+    mpi.MAX_REDUCED_BYTES, shard.PIECE_ENTRIES = 64, 50
+    X, y = make()
+    rows = uneven(y.size, size)[rank]
+    return [
+        Lasso(0.02, solver="hydra", backend="mpi").fit(X[rows], y[rows]),
+        Lasso(0.02, solver="hydra").fit(open_dataset(file)),
+        Lasso(0.02, solver="newton").fit(open_dataset(file)),
+    ]
+
+
+def degenerate_problem():
+    X, y = make("logistic", p=2)
+    X[:10], y[:10] = 0.0, 1.0
+    return X, np.where(y > 0, 50, 10)
+
+
+def degenerate_shards(rank, size):
+    """The first rank is empty; the second is all zero and of one class."""
+    X, y = degenerate_problem()
+    rows = [slice(0), slice(10), slice(10, None)][rank]
+    return [
+        SparseLogisticRegression(0.01, tol=1e-10, backend="mpi", solver=solver).fit(X[rows], y[rows])
+        for solver in ("newton", "hydra", "admm", "fista")
+    ]
+
+
+def mistakes(rank, size):
+    """The message that each mistake gives, and then a sound fit."""
+    whole, target = make()
+    X, y, odd = whole[rank::size], target[rank::size], rank == 1
+    attempts = {
+        "nan": ({}, np.where(odd, np.nan, X), y),
+        "width": ({}, X[:, odd:], y),
+        "length": ({}, X, y[odd:]),
+        "swapped-lengths": ({}, X, target[1 - rank :: size]),
+        "text": ({}, X.astype(str).astype(object) + "x" if odd else X, y),
+        "alpha": ({"alpha": -1.0 if odd else 1.0}, X, y),
+        "differing": ({"alpha": 1.0 + rank}, X, y),
+        "copies": ({}, whole, target),
+        "unnamed": ({"backend": "auto"}, X, y),
+        "targets": ({"shard_by": "features"}, whole[:, rank::size], target + rank),
+    }
+    messages = {}
+    for name, (settings, *data) in attempts.items():
+        try:
+            Lasso(**{"backend": "mpi"} | settings).fit(*data)
+        except ValueError as error:
+            messages[name] = str(error)
+    return messages, Lasso(0.02, backend="mpi").fit(X, y)

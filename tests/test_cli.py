@@ -1,0 +1,111 @@
+"""The command line, as a real process."""
+
+import json
+import os
+import pty
+import subprocess
+
+import numpy as np
+import pytest
+from conftest import BIN
+from oracles import assert_optimal, solve
+from problems import make
+from sklearn.datasets import dump_svmlight_file
+
+from distsparse import load
+
+X, Y = make("logistic", density=0.3)
+LOGISTIC = ("--loss", "logistic", "--alpha", 0.02)
+
+
+@pytest.fixture
+def data(tmp_path):
+    dump_svmlight_file(X, 2 * Y - 1, str(tmp_path / "data.svm"), zero_based=False)
+    return tmp_path / "data.svm"
+
+
+@pytest.mark.parametrize("backend", ["threads", "mpi", "dask"])
+def test_fit_and_predict(cli, data, tmp_path, backend, request):
+    processes = 2 if backend == "mpi" else None
+    where = ["--workers", 2] if backend == "threads" else []
+    if backend == "dask":
+        where = ["--scheduler", request.getfixturevalue("cluster").scheduler_address]
+    saved, out = tmp_path / "model.npz", tmp_path / "out.txt"
+    done = cli("fit", data, *LOGISTIC, *where, "--out", saved, "--json", processes=processes)
+    assert done.returncode == 0, done.stderr
+    summary, model, settings = json.loads(done.stdout), load(saved), {"loss": "logistic"}
+    assert_optimal(model, X, Y, solve(X, Y, alpha=0.02, **settings)[-1], alpha=0.02, **settings)
+    assert (summary["backend"], summary["ranks"]) == (backend, 3 if backend == "dask" else 2)
+    assert (summary["gap"], summary["nonzeros"]) == (model.dual_gap_, np.count_nonzero(model.coef_))
+    assert f"non-zeros {summary['nonzeros']}  elapsed" in done.stderr
+
+    done = cli("predict", saved, data, "--out", out, *where, processes=processes)
+    assert done.returncode == 0, done.stderr
+    assert out.read_text().split() == [f"{label:g}" for label in model.predict(X)]
+
+
+def test_a_path_and_probabilities_at_one_of_its_points(cli, data, tmp_path):
+    saved, out = tmp_path / "path.npz", tmp_path / "out.txt"
+    cli("fit", data, "--loss", "logistic", "--path", 3, "--min-ratio", 0.04, "--out", saved)
+    path = load(saved)
+    np.testing.assert_allclose(path.alphas / path.alphas[0], [1, 0.2, 0.04])
+    cli("predict", saved, data, "--out", out, "--kind", "probability", "--alpha", path.alphas[1])
+    np.testing.assert_allclose(np.loadtxt(out), path.model(1).predict_proba(X)[:, 1])
+
+
+def test_not_converging_has_its_own_status(cli, data):
+    done = cli("fit", data, *LOGISTIC, "--max-iter", 1, "--solver", "fista", "--json")
+    assert (done.returncode, json.loads(done.stdout)["status"]) == (3, "max_iter")
+    assert "raise max_iter" in done.stderr
+
+
+def test_a_bad_line_on_one_rank_ends_all_and_overwrites_nothing(cli, data, tmp_path):
+    data.write_text(data.read_text() + "1 7:x\n")
+    (saved := tmp_path / "model.npz").write_text("old")
+    done = cli("fit", data, *LOGISTIC, "--out", saved, processes=2, timeout=60)
+    assert (done.returncode, saved.read_text()) == (2, "old")
+    assert done.stderr.count(f"rank 1: {data}, line 102") == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--alpha", 1, "--path", 5], "one of --alpha"),
+        (["--alpha", 1, "--out", "{data}"], "is one of the input files"),
+        (["--alpha", 1, "--out", "{data}.d/model"], "does not exist"),
+        (["{data}.missing", "--alpha", 1], "data.svm.missing does not exist"),
+        (["--alpha", 1, "--solver", "hydra", "--shard-by", "samples"], "cannot work on"),
+    ],
+)
+def test_bad_arguments(cli, data, arguments, message):
+    done = cli("fit", data, *(str(word).format(data=data) for word in arguments))
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+
+
+def test_a_launcher_from_another_mpi_is_refused(cli, data, tmp_path):
+    launcher = {"OMPI_COMM_WORLD_SIZE": "4", "OMPI_COMM_WORLD_RANK": "0"}
+    done = cli("fit", data, *LOGISTIC, "--out", tmp_path / "model.npz", **launcher)
+    assert done.returncode == 2
+    assert "each is alone in MPI" in done.stderr
+    assert not (tmp_path / "model.npz").exists()
+
+
+def test_a_terminal_gets_a_live_line(data):
+    ours, theirs = pty.openpty()
+    command = [BIN / "distsparse", "fit", data, "--alpha", "0.02"]
+    subprocess.run(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
+    os.write(theirs, b"end")
+    shown = b""
+    while not shown.endswith(b"end"):
+        shown += os.read(ours, 1 << 16)
+    assert b"\x1b[2K" in shown
+    assert b"alpha 0.02  gap" in shown
+
+
+@pytest.mark.parametrize("solver", ["auto", "hydra", "admm"])
+def test_w8a_under_mpirun(cli, public_data, solver):
+    options = "--loss", "logistic", "--alpha-ratio", 0.01, "--solver", solver, "--json"
+    summary = json.loads(cli("fit", public_data / "libsvm/w8a", *options, processes=2).stdout)
+    assert summary["status"] == "converged"
+    assert summary["objective"] == pytest.approx(0.0571507364, rel=1e-6)

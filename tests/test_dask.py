@@ -1,0 +1,160 @@
+"""Fits on real Dask worker processes."""
+
+import os
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from mpi_programs import CASES, SETTINGS, degenerate_problem, sorted_problem
+from oracles import assert_optimal, dense, solve
+from problems import METHODS, make, method, uneven
+from sklearn.datasets import dump_svmlight_file
+from test_mpi import optimum
+
+from distsparse import (
+    InputError,
+    Lasso,
+    RankError,
+    SparseGLM,
+    SparseLogisticRegression,
+    open_dataset,
+)
+
+
+def lying(client, X, axis, spans):
+    """A Dask array with one chunk on each of the first workers."""
+    chunks = []
+    for worker, span in zip(sorted(client.nthreads()), spans, strict=False):
+        part = X[:, span] if axis else X[span]
+        [future] = client.scatter([part], workers=[worker], hash=False)
+        chunks.append(da.from_delayed(future, part.shape, part.dtype, meta=part[:0, :0]))
+    return da.concatenate(chunks, axis=axis)
+
+
+def assert_lasso(model, X, y):
+    assert_optimal(model, X, y, solve(X, y, alpha=0.02)[-1], alpha=0.02)
+    assert model.result_.backend == "dask"
+
+
+@pytest.mark.parametrize(("workers", "threads"), [(1, 1), (2, 1), (3, 1), (2, 2)])
+def test_every_method_on_uneven_workers(client, workers, threads):
+    for name, loss, density in CASES:
+        X, y = sorted_problem(loss, density)
+        axis = int(METHODS[name][1] == "features")
+        blocks = lying(client, X, axis, uneven(X.shape[axis], workers))
+        model = SparseGLM(**SETTINGS, loss=loss, n_workers=threads, **method(name)).fit(blocks, y)
+        assert_optimal(model, X, y, optimum(loss, density), loss=loss, **SETTINGS)
+        assert (model.result_.ranks, model.result_.bytes_resharded) == (workers * threads, 0)
+
+
+@pytest.mark.parametrize("solver", ["newton", "hydra"])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_x_and_y_chunked_differently(client, solver, sparse):
+    X, y = make()
+    blocks = da.from_array(X, chunks=(17, 10))
+    blocks = blocks.map_blocks(sp.csr_matrix) if sparse else blocks
+    model = Lasso(0.02, solver=solver).fit(blocks, da.from_array(y, chunks=40))
+    assert_lasso(model, X, y)
+    assert model.result_.ranks == 3
+    lazy = model.predict(blocks, offset=y)
+    assert isinstance(lazy, da.Array)
+    np.testing.assert_allclose(lazy.compute(), model.predict(X) + y)
+
+
+def test_a_filtered_frame(client):
+    X, y = make("logistic", p=4)
+    table = pd.DataFrame(X, columns=list("abcd")).assign(
+        y=np.where(y > 0, "yes", "no"), weight=np.arange(101.0)
+    )
+    frame = dd.from_pandas(table, npartitions=6)
+    frame, table = (each[(each.weight > 30) & (each.a > -1)] for each in (frame, table))
+    ours, expected = (
+        SparseLogisticRegression(0.02, tol=1e-10).fit(each[list("abcd")], each.y, each.weight)
+        for each in (frame, table)
+    )
+    np.testing.assert_allclose(ours.coef_, expected.coef_, atol=1e-5)
+    assert ours.feature_names_in_.tolist() == list("abcd")
+    lazy, eager = frame[list("abcd")], table[list("abcd")]
+    assert ours.predict(lazy).compute().tolist() == expected.predict(eager).tolist()
+    np.testing.assert_allclose(ours.predict_proba(lazy).compute(), ours.predict_proba(eager))
+    assert ours.score(lazy, frame.y) == expected.score(eager, table.y)
+
+
+def test_an_array_with_unknown_chunk_sizes(client):
+    X, y = make()
+    blocks, target = da.from_array(X, chunks=(20, -1)), da.from_array(y, chunks=20)
+    model = Lasso(0.02).fit(blocks[target > 0], target[target > 0])
+    assert_lasso(model, X[y > 0], y[y > 0])
+    np.testing.assert_allclose(model.predict(blocks[target > 0]), model.predict(X[y > 0]))
+
+
+@pytest.mark.parametrize("density", [1.0, 0.3])
+def test_local_arrays_and_files_go_to_the_workers(client, tmp_path, density):
+    X, y = make(density=density)
+    dump_svmlight_file(dense(X), y, str(tmp_path / "data.svm"))
+    assert_lasso(Lasso(0.02, backend="dask").fit(X, y), X, y)
+    assert_lasso(Lasso(0.02, backend="dask").fit(open_dataset(tmp_path / "data.svm")), X, y)
+
+
+@pytest.mark.parametrize("solver", ["newton", "hydra", "admm"])
+def test_degenerate_shards(client, solver):
+    X, y = degenerate_problem()
+    blocks = lying(client, X, 0, [slice(0), slice(10), slice(10, None)])
+    model = SparseLogisticRegression(0.01, tol=1e-10, solver=solver)
+    np.testing.assert_allclose(model.fit(blocks, y).coef_, model.fit(X, y).coef_, atol=1e-4)
+
+
+def test_the_same_cluster_gives_the_same_bits(client):
+    X, y = make()
+    first, second = (
+        Lasso(0.02, solver="hydra").fit(da.from_array(X, chunks=(20, -1)), y).coef_
+        for _ in range(2)
+    )
+    np.testing.assert_array_equal(first, second)
+
+
+def test_bad_input_on_one_worker_leaves_the_cluster_usable(client):
+    X, y = make()
+    bad = np.where(np.arange(101)[:, None] == 100, np.nan, X)
+    with pytest.raises(InputError, match="rank 2: X contains NaN"):
+        Lasso().fit(da.from_array(bad, chunks=(34, -1)), y)
+    with pytest.raises(InputError, match="101 rows but y has 100"):
+        Lasso().fit(da.from_array(X, chunks=(34, -1)), y[1:])
+    assert_lasso(Lasso(0.02).fit(da.from_array(X, chunks=(34, -1)), y), X, y)
+
+
+def test_fits_at_once_on_single_threaded_workers(client):
+    X, y = make()
+
+    def fit(solver):
+        return Lasso(0.02, solver=solver).fit(da.from_array(X, chunks=(20, -1)), y)
+
+    with ThreadPoolExecutor(3) as pool:
+        for model in pool.map(fit, ["hydra", "admm", "fista"]):
+            assert_lasso(model, X, y)
+
+
+def test_a_killed_worker_ends_the_fit_and_the_next_one_works(new_cluster):
+    X, y = make(n=50, p=200)
+    blocks = da.from_array(X, chunks=(10, -1))
+    with new_cluster(2) as cluster, cluster.get_client() as client:
+        assert_lasso(Lasso(0.02).fit(blocks, y), X, y)
+        victim = max(client.run(os.getpid).values())
+        threading.Timer(1.5, os.kill, (victim, signal.SIGKILL)).start()
+        with pytest.raises(RankError, match="lost|cut off"):
+            Lasso(1e-6, tol=0.0, max_iter=10**9, solver="fista").fit(blocks, y)
+        time.sleep(0.5)
+        client.wait_for_workers(2)
+        assert_lasso(Lasso(0.02).fit(blocks, y), X, y)
+
+
+def test_without_a_client_it_starts_its_own():
+    X, y = make()
+    assert_lasso(Lasso(0.02).fit(da.from_array(X, chunks=(20, -1)), y), X, y)
