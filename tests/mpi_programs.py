@@ -59,7 +59,9 @@ def degenerate_shards(rank, size):
     X, y = degenerate_problem()
     rows = [slice(0), slice(10), slice(10, None)][rank]
     return [
-        SparseLogisticRegression(0.01, tol=1e-10, backend="mpi", solver=solver).fit(X[rows], y[rows])
+        SparseLogisticRegression(0.01, tol=1e-10, backend="mpi", solver=solver).fit(
+            X[rows], y[rows]
+        )
         for solver in ("newton", "hydra", "admm", "fista")
     ]
 

@@ -57,7 +57,10 @@ def test_products_match_numpy(kind, n, p, vectors, shifted):
     close(block.rmatmat(slopes), slopes @ X)
     close(block.moments(weights), np.array([weights @ X, weights @ X**2]))
     close(block.moments(0.5), 0.5 * np.array([X.sum(axis=0), (X**2).sum(axis=0)]))
-    close(block.gram(weights, columns, first, scale, np.float64), ((scaled.T * weights) @ scaled)[first:])
+    close(
+        block.gram(weights, columns, first, scale, np.float64),
+        ((scaled.T * weights) @ scaled)[first:],
+    )
     close(block.take(columns).rmatvec(weights), weights @ X[:, columns])
     close(block.take(columns).matvec(coef[columns]), X[:, columns] @ coef[columns])
     assert (block.row_counts() >= np.count_nonzero(X, axis=1)).all()

@@ -69,7 +69,11 @@ def test_mistakes_are_raised_on_all_ranks_and_leave_mpi_usable(mpirun):
         "unnamed": "name the backend",
         "targets": "differ between ranks",
     }
-    assert {name: messages.get(name) for name in expected if expected[name] not in messages.get(name, "")} == {}
+    assert {
+        name: messages.get(name)
+        for name in expected
+        if expected[name] not in messages.get(name, "")
+    } == {}
     np.testing.assert_allclose(model.coef_, Lasso(0.02).fit(*make()).coef_, atol=1e-3)
 
 
