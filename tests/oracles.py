@@ -25,11 +25,12 @@ def solve(X, y, bounds=(None, None), positive=False, fit_intercept=True, **setti
     lower = np.broadcast_to(-np.inf if bounds[0] is None else bounds[0], p)
     upper = np.broadcast_to(np.inf if bounds[1] is None else bounds[1], p)
     lower = np.maximum(lower, 0.0) if positive else lower
-    coef, intercept = cp.Variable(p, bounds=[lower.copy(), upper.copy()]), cp.Variable()
+    near = np.where(upper < 1e5, upper, np.inf)  # a far bound upsets Clarabel
+    coef, intercept = cp.Variable(p, bounds=[lower.copy(), near]), cp.Variable()
     goal = _objective(X, y, coef, intercept if fit_intercept else 0.0, **settings)
     with warnings.catch_warnings(action="ignore"):
         cp.Problem(cp.Minimize(goal)).solve(
-            cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12
+            cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12, accept_unknown=True
         )
     found = np.clip(coef.value, lower, upper), float(intercept.value) if fit_intercept else 0.0
     return *found, objective(X, y, *found, **settings)

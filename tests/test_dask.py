@@ -10,6 +10,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import scipy.sparse as sp
 from mpi_programs import CASES, SETTINGS, degenerate_problem, sorted_problem
@@ -26,6 +27,7 @@ from distsparse import (
     SparseLogisticRegression,
     open_dataset,
 )
+from distsparse.backends import open_backend
 
 
 def lying(client, X, axis, spans):
@@ -155,6 +157,9 @@ def test_a_killed_worker_ends_the_fit_and_the_next_one_works(new_cluster):
         assert_lasso(Lasso(0.02).fit(blocks, y), X, y)
 
 
-def test_without_a_client_it_starts_its_own():
+def test_without_a_client_it_starts_its_own_on_loopback():
     X, y = make()
     assert_lasso(Lasso(0.02).fit(da.from_array(X, chunks=(20, -1)), y), X, y)
+    with open_backend("dask"):
+        sockets = psutil.Process().net_connections()
+    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}

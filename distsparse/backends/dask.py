@@ -16,6 +16,7 @@ from distsparse.errors import InputError, RankError
 
 _POLL_SECONDS = 0.25
 _WORKER_WAIT_SECONDS = 60
+_LOOPBACK = "127.0.0.1:0"
 
 
 def _run_worker(
@@ -134,7 +135,12 @@ def open_dask() -> Iterator[Dask]:
         try:
             client = get_client()
         except ValueError:
-            client = stack.enter_context(
-                Client(processes=False, dashboard_address=None, set_as_default=False)
+            # Dask serves status pages even without a dashboard, by default to the whole network.
+            private = Client(
+                processes=False,
+                set_as_default=False,
+                worker_dashboard_address=_LOOPBACK,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": _LOOPBACK},
             )
+            client = stack.enter_context(private)
         yield Dask(client)

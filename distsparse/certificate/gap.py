@@ -19,6 +19,7 @@ from distsparse.problem import Point, Problem
 _ROUNDING = 4 * np.finfo(float).eps
 _NEGLIGIBLE = 1e-11  # a pull this far below the largest possible one is rounding
 _PROJECTIONS = 8
+_MARGIN = 1.0 + 1e-5  # for the negligible pulls that a projection leaves
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,6 @@ def _measure(point: Point, dual: Floats, pull: Floats, scales: list[float]) -> C
         objective + ours + theirs for ours, theirs in zip(loss_terms, penalty_terms, strict=True)
     ]
     # No objective is negative, so it bounds its own error when no dual point does better.
-    best = min([objective, *(gap for gap in gaps if not np.isnan(gap))])
+    best = min([objective, *(_MARGIN * gap for gap in gaps if not np.isnan(gap))])
     gap = max(best, 0.0) + _ROUNDING * objective
     return Certificate(point, dual, pull, objective, float(gap), int(nonzeros))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from dask import is_dask_collection
-from distributed import futures_of, wait
+from distributed import futures_of
 
 from distsparse.backends.dask import Dask
 from distsparse.data.parts import Parts, as_matrix, as_vector
@@ -73,10 +73,9 @@ def _futures(
 
 def _finish(futures: list[Any]) -> None:
     """Wait for the chunks, and raise the caller's own error if one of them cannot be computed."""
-    wait(futures)
     for future in futures:
-        if future.status != "finished":
-            future.result()
+        if error := future.exception():
+            raise error
 
 
 def _scattered(

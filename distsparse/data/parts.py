@@ -74,6 +74,13 @@ def as_vector(name: str, values: Any) -> Array:
     return vector.astype(float, copy=False)
 
 
+def require_rows(name: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise InputError(
+            f"inconsistent numbers of samples: X has {n_rows} rows but {name} has {length}"
+        )
+
+
 def whole(X: Any, vectors: dict[str, Any]) -> Parts:
     """A data set that is all in this process."""
     return Parts({(0, 0): X}, {name: {0: vector} for name, vector in vectors.items()}).checked()
@@ -84,6 +91,8 @@ def own_block(X: Any, vectors: dict[str, Any], processes: Group, of_columns: boo
     checked = whole(X, vectors)
     block, rank = checked.tiles[0, 0], processes.rank
     arrays = {name: pieces[0] for name, pieces in checked.vectors.items()}
+    for name, array in arrays.items():
+        require_rows(name, len(array), block.shape[0])
     _refuse_copies(block, [] if of_columns else list(arrays.values()), processes)
     if not of_columns:
         return Parts({(rank, 0): block}, {name: {rank: array} for name, array in arrays.items()})

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from distsparse.backends.communicator import Communicator
-from distsparse.data.parts import Parts
+from distsparse.data.parts import Parts, require_rows
 from distsparse.data.plan import Spans
 from distsparse.errors import InputError
 from distsparse.matrix.assemble import Tile
@@ -64,10 +64,7 @@ def _survey_process(comm: Communicator, shares: list[Parts]) -> Survey:
     for name in sorted({name for theirs in vector_lengths for name in theirs}):
         pieces = {key: n for theirs in vector_lengths for key, n in theirs.get(name, {}).items()}
         starts, total = _starts(pieces)
-        if total != n_rows:
-            raise InputError(
-                f"inconsistent numbers of samples: X has {n_rows} rows but {name} has {total}"
-            )
+        require_rows(name, total, n_rows)
         placed_vectors[name] = [
             Tile((starts[key], 0), piece[:, None]) for key, piece in vectors.get(name, {}).items()
         ]

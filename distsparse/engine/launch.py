@@ -69,4 +69,7 @@ def launch(
             workload = own_block(X, vectors, backend.group, of_columns=shard_by == "features")
         else:
             workload = whole(X, vectors)
-        return backend.run(partial(run_rank, job, backend.name), workload, n_workers, report)
+        outcome = backend.run(partial(run_rank, job, backend.name), workload, n_workers, report)
+        if report and backend.name == "dask":  # its progress is polled, which can miss the end
+            report(outcome.result.history[-1])
+        return outcome

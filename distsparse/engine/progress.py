@@ -44,7 +44,7 @@ def _logged() -> Iterator[Reporter]:
     def report(progress: Progress) -> None:
         nonlocal shown_at
         is_last = progress.certified and progress.position == progress.alphas
-        if is_last or progress.seconds - shown_at >= _LOG_SECONDS:
+        if (is_last and progress.seconds > shown_at) or progress.seconds - shown_at >= _LOG_SECONDS:
             shown_at = progress.seconds
             print(
                 f"{_describe(progress)}  elapsed {progress.seconds:.1f} s",

@@ -29,6 +29,7 @@ class Logistic(NamedTuple):
     @method
     def conjugate(self, y: float, slope: float) -> float:
         miss = -y * slope
-        # Rounding may carry a probability just past 0 or 1.
-        outside = math.inf if abs(miss - 0.5) > 0.5 + 1e-15 else 0.0
-        return x_log_x(abs(miss)) + x_log_x(abs(1.0 - miss)) + outside
+        # Rounding may carry a probability just past 1.
+        outside = math.inf if (miss < 0.0) | (miss > 1.0 + 1e-15) else 0.0
+        less = abs(miss if miss < 0.5 else 1.0 - miss)
+        return x_log_x(less) - (1.0 - less) * log1p_of_unit(less / (1.0 - less)) + outside
