@@ -7,7 +7,9 @@ from distsparse.backends.launcher import abort_job_on_uncaught_error, launched_p
 from distsparse.errors import InputError, RankError
 
 if TYPE_CHECKING:
-    from distsparse.data.svmlight import open_dataset
+    from distsparse.data.conversion import convert, generate
+    from distsparse.data.opening import open_dataset
+    from distsparse.models.cross_validation import ElasticNetCV, LassoCV, PathCV
     from distsparse.models.glm import SparseGLM
     from distsparse.models.linear import ElasticNet, Lasso, SparseLogisticRegression
     from distsparse.models.loading import load
@@ -16,24 +18,34 @@ if TYPE_CHECKING:
 # Names are imported on first use, so that the command line starts without numba or scikit-learn.
 _MODULES = {
     "ElasticNet": "models.linear",
+    "ElasticNetCV": "models.cross_validation",
     "Lasso": "models.linear",
+    "LassoCV": "models.cross_validation",
     "Path": "models.path",
+    "PathCV": "models.cross_validation",
     "SparseGLM": "models.glm",
     "SparseLogisticRegression": "models.linear",
+    "convert": "data.conversion",
     "fit_path": "models.path",
+    "generate": "data.conversion",
     "load": "models.loading",
-    "open_dataset": "data.svmlight",
+    "open_dataset": "data.opening",
 }
 
 __all__ = [
     "ElasticNet",
+    "ElasticNetCV",
     "InputError",
     "Lasso",
+    "LassoCV",
     "Path",
+    "PathCV",
     "RankError",
     "SparseGLM",
     "SparseLogisticRegression",
+    "convert",
     "fit_path",
+    "generate",
     "load",
     "open_dataset",
 ]

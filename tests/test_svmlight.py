@@ -11,7 +11,7 @@ from problems import make
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from distsparse import InputError, Lasso, open_dataset
-from distsparse.data import svmlight
+from distsparse.data.budget import Budget
 from distsparse.data.svmlight_parser import parse
 
 FINITE = st.floats(-1e300, 1e300)
@@ -43,7 +43,7 @@ def test_parser_agrees_with_scikit_learn(rows, ending, is_ended):
 
 @pytest.mark.parametrize("ranks", [1, 2, 5])
 def test_ranks_and_chunks_see_each_line_once(tmp_path, monkeypatch, ranks):
-    monkeypatch.setattr(svmlight, "CHUNK_BYTES", 300)
+    monkeypatch.setattr(Budget, "chunk", 300)
     X, y = make(density=0.3)
     for name, rows in (("a", slice(40)), ("c", slice(40, None))):
         dump_svmlight_file(X[rows], y[rows], str(tmp_path / f"{name}.svm"), zero_based=False)
@@ -58,7 +58,7 @@ def test_base_and_width_are_decided_once_and_kept(tmp_path):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     model = Lasso(0.001, n_workers=2).fit(open_dataset([tmp_path / "a", tmp_path / "b"]))
-    assert (model.n_features_in_, model.index_base_) == (5, 0)
+    assert (model.n_features_in_, model.schema_.index_base) == (5, 0)
     expected = model.coef_[[2, 1]] + model.intercept_
     np.testing.assert_allclose(model.predict(open_dataset(tmp_path / "new")), expected)
 

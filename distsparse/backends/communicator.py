@@ -1,5 +1,6 @@
 """What a rank knows of the other ranks."""
 
+import math
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ class Communicator:
     rank: int = 0
     size: int = 1
     alike: bool = True  # whether all ranks round alike: same processor kind and libraries
+    memory_limit: float = math.inf  # the bytes that this process may use
     rounds: int = 0
     bytes_sent: int = 0
 

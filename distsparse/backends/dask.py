@@ -11,12 +11,17 @@ from distributed import Client, get_client, get_worker, secede
 from distsparse.backends.base import Backend, Program, Reporter, common_failure, describe_failure
 from distsparse.backends.dask_transport import DaskGroup, Transport, task_key, transport_of
 from distsparse.backends.group import PeerFailedError, Value
+from distsparse.backends.machine import memory_limit
 from distsparse.backends.threads import run_process
 from distsparse.errors import InputError, RankError
 
 _POLL_SECONDS = 0.25
 _WORKER_WAIT_SECONDS = 60
 _LOOPBACK = "127.0.0.1:0"
+
+
+def worker_memory() -> float:
+    return get_worker().memory_manager.memory_limit or memory_limit()
 
 
 def _run_worker(
@@ -31,7 +36,8 @@ def _run_worker(
 
     try:
         with DaskGroup(worker, fit, addresses) as group:
-            result = run_process(program, workload, report, group, worker.state.nthreads, n_workers)
+            share = worker.state.nthreads, worker_memory()
+            result = run_process(program, workload, report, group, *share, n_workers)
     except PeerFailedError as error:
         return error
     except Exception as error:

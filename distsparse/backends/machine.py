@@ -6,7 +6,8 @@ import resource
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -31,6 +32,30 @@ def usable_cores() -> int:
     from joblib import cpu_count
 
     return cpu_count()
+
+
+@functools.cache
+def memory_limit() -> int:
+    """The bytes that this job may use here: the least of RAM, cgroups and Slurm's grant."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *cgroup_limits(Path("/"))]
+    per_core = int(os.environ.get("SLURM_MEM_PER_CPU", 0))
+    granted = per_core * int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
+    granted = granted or int(os.environ.get("SLURM_MEM_PER_NODE", 0))
+    return min([*limits, granted << 20] if granted else limits)
+
+
+def cgroup_limits(root: Path) -> Iterator[int]:
+    """Of this process's group and those above it: Slurm limits the job, not each task."""
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        mount, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            with suppress(OSError, ValueError):  # absent, or "max"
+                yield int((root / "sys/fs/cgroup" / mount / folder / name).read_text())
 
 
 def peak_memory() -> int:

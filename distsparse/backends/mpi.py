@@ -15,7 +15,7 @@ from distsparse.arrays import Array
 from distsparse.backends.base import Backend, Program, Reporter, common_failure, describe_failure
 from distsparse.backends.group import Group, PeerFailedError, Value
 from distsparse.backends.launcher import launched_processes
-from distsparse.backends.machine import allowed_cores, usable_cores
+from distsparse.backends.machine import allowed_cores, memory_limit, usable_cores
 from distsparse.backends.threads import run_process
 from distsparse.errors import InputError
 
@@ -101,28 +101,29 @@ class _MpiGroup(Group):
 
 
 @functools.cache
-def _own_cores() -> int:
-    """This process's share of the cores that it may use together with others on its node."""
+def _own_share() -> tuple[int, float]:
+    """The cores and memory that are this process's, of those it shares with others on its node."""
     node = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED)
     assert isinstance(node, MPI.Intracomm)
     mine = allowed_cores()
     sharing = sum(bool(mine & theirs) for theirs in node.allgather(mine))
+    memory = memory_limit() / node.size
     node.Free()
-    return max(1, usable_cores() // sharing)
+    return max(1, usable_cores() // sharing), memory
 
 
 class Mpi(Backend):
     name = "mpi"
 
     def __init__(self) -> None:
-        self.cores = _own_cores()
+        self._share = _own_share()
         self.group = _MpiGroup()
         self.coordinates = self.group.rank == 0
 
     def run(
         self, program: Program[Value], workload: Any, n_workers: int | None, report: Reporter | None
     ) -> Value:
-        return run_process(program, workload, report, self.group, self.cores, n_workers)
+        return run_process(program, workload, report, self.group, *self._share, n_workers)
 
 
 @contextmanager

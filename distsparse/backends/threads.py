@@ -1,5 +1,6 @@
 """Ranks as threads: the embedded backend, and how an MPI process or Dask worker uses its cores."""
 
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,7 +12,12 @@ import numpy as np
 from distsparse.backends.base import Backend, Program, Reporter, Workload
 from distsparse.backends.communicator import Communicator
 from distsparse.backends.group import Alone, Group, PeerFailedError, Value
-from distsparse.backends.machine import rounding_signature, single_threaded_blas, usable_cores
+from distsparse.backends.machine import (
+    memory_limit,
+    rounding_signature,
+    single_threaded_blas,
+    usable_cores,
+)
 
 # Below this many matrix entries a rank spends more on waiting than a second core gives back.
 _ENTRIES_PER_RANK = 1_000_000
@@ -65,7 +71,9 @@ class _ThreadGroup(Group):
         self._mailboxes.check()
 
 
-def run_ranks(work: Callable[[Communicator], Value], processes: Group, count: int) -> Value:
+def run_ranks(
+    work: Callable[[Communicator], Value], processes: Group, count: int, memory: float = math.inf
+) -> Value:
     """Run this process's `count` ranks, the first on the calling thread, and return its result."""
     signature = rounding_signature() if processes.size > 1 else ""
     counts, signatures = zip(*processes.allgather((count, signature)), strict=True)
@@ -76,7 +84,7 @@ def run_ranks(work: Callable[[Communicator], Value], processes: Group, count: in
 
     def run(thread: int) -> None:
         threads = _ThreadGroup(mailboxes, thread, count)
-        comm = Communicator(threads, processes, first_rank + thread, sum(counts), alike)
+        comm = Communicator(threads, processes, first_rank + thread, sum(counts), alike, memory)
         try:
             results[thread] = work(comm)
         except BaseException as error:
@@ -104,12 +112,13 @@ def run_process(
     report: Reporter | None,
     processes: Group,
     cores: int,
+    memory: float,
     n_workers: int | None,
 ) -> Value:
     """One process's part of a fit. Unless told otherwise it uses the cores that its data merit."""
     merited = workload.entries(processes.size) // _ENTRIES_PER_RANK
     count = n_workers or max(1, min(cores, merited))
-    return run_ranks(lambda comm: program(comm, workload, report), processes, count)
+    return run_ranks(lambda comm: program(comm, workload, report), processes, count, memory)
 
 
 class Threads(Backend):
@@ -118,4 +127,6 @@ class Threads(Backend):
     def run(
         self, program: Program[Value], workload: Any, n_workers: int | None, report: Reporter | None
     ) -> Value:
-        return run_process(program, workload, report, Alone(), usable_cores(), n_workers)
+        return run_process(
+            program, workload, report, Alone(), usable_cores(), memory_limit(), n_workers
+        )

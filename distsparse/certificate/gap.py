@@ -30,6 +30,7 @@ class Certificate:
     objective: float
     gap: float
     nonzeros: int
+    scale: float  # of `dual` and `pull`, for the dual point that gives the gap
 
 
 def certify(point: Point) -> Certificate:
@@ -88,6 +89,17 @@ def _measure(point: Point, dual: Floats, pull: Floats, scales: list[float]) -> C
         objective + ours + theirs for ours, theirs in zip(loss_terms, penalty_terms, strict=True)
     ]
     # No objective is negative, so it bounds its own error when no dual point does better.
-    best = min([objective, *(_MARGIN * gap for gap in gaps if not np.isnan(gap))])
+    offers = [(_MARGIN * gap, t) for gap, t in zip(gaps, scales, strict=True) if not np.isnan(gap)]
+    best, scale = min([(objective, 0.0), *offers])
     gap = max(best, 0.0) + _ROUNDING * objective
-    return Certificate(point, dual, pull, objective, float(gap), int(nonzeros))
+    return Certificate(point, dual, pull, objective, float(gap), int(nonzeros), scale)
+
+
+def gap_on_all(objective: float, gap: float, alpha: float, largest_entry: float) -> float:
+    """A working set's gap, given the largest entry alpha outside it under the same dual point.
+
+    Shrinking that point until nothing enters keeps at least that share of the dual objective,
+    which is concave and 0 at 0.
+    """
+    share = (1.0 - _ROUNDING) * alpha / largest_entry if largest_entry > alpha else 1.0
+    return share * gap + (1.0 - share) * objective

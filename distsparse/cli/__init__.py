@@ -2,7 +2,11 @@
 
 import typer
 
+from distsparse.cli.convert import convert
+from distsparse.cli.export import export
 from distsparse.cli.fit import fit
+from distsparse.cli.generate import generate
+from distsparse.cli.inspect import inspect
 from distsparse.cli.predict import predict
 
 app = typer.Typer(
@@ -11,8 +15,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(fit)
-app.command()(predict)
+for command in (fit, predict, export, convert, generate, inspect):
+    app.command()(command)
 
 
 def main() -> None:

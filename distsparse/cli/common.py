@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,9 +15,20 @@ from distsparse.errors import InputError, RankError
 FAILED, BAD_INPUT, NOT_CONVERGED = 1, 2, 3
 CLUSTER = "Where it runs"
 
-Data = Annotated[list[str], typer.Argument(help="svmlight files, folders or globs.")]
-IndexBase = Annotated[
-    int | None, typer.Option(help="The first feature index, 0 or 1, if the files do not show it.")
+Model = Annotated[Path, typer.Argument(help="A saved model or path.")]
+PathAlpha = Annotated[
+    float | None,
+    typer.Option(help="Use the path's point nearest to this.", show_default="the chosen or last"),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a store that exists.")]
+Memory = Annotated[
+    str | None,
+    typer.Option(
+        help="The budget of each process, such as 2GB.",
+        show_default="half of its limit",
+        rich_help_panel=CLUSTER,
+    ),
 ]
 Workers = Annotated[
     int | None,
@@ -70,3 +81,31 @@ def require_writable(out: Path, inputs: Iterable[Path]) -> None:
     if (out.is_file() or not out.exists()) and not os.access(folder, os.W_OK):
         cause = "cannot be written to" if folder.exists() else "does not exist"
         raise InputError(f"--out {out}: the folder {folder} {cause}")
+
+
+def saved_model(file: Path, alpha: float | None, speaks: bool) -> Any:
+    """The saved estimator, or one point of a saved path."""
+    from distsparse import load
+
+    saved = load(file)
+    if not hasattr(path := getattr(saved, "path_", saved), "coefs"):
+        if alpha is not None:
+            raise InputError("--alpha chooses a point of a path, but this is a single model")
+        return saved
+    estimator = path.model(None if alpha is None else int(abs(path.alphas - alpha).argmin()))
+    if speaks:
+        print(f"using the path's point at alpha {estimator.alpha_:.6g}", file=sys.stderr)
+    return estimator
+
+
+def encoded_columns(schema: Any) -> dict[str, Any]:
+    """Facts about how a table or a PLINK set became columns."""
+    encoding, variants = schema.encoding, schema.variants
+    facts = {
+        "one_hot": encoding and [f"{name} ({len(own)})" for name, own in encoding.levels.items()],
+        "hashed": encoding and encoding.hashed,
+        "variants": variants and len(variants.ids),
+        "covariates": schema.covariates,
+        "labels": schema.labels,
+    }
+    return {name: value for name, value in facts.items() if value}

@@ -12,13 +12,15 @@ from typer import Option
 
 from distsparse.backends import open_backend
 from distsparse.cli import common
+from distsparse.cli.data_options import Data, reads_data
 from distsparse.errors import InputError
 
-_STRENGTH, _MODEL, _SOLVER = "Penalty strength (give one)", "Model", "Solver"
+_STRENGTH, _MODEL, _SOLVER = "Penalty strength (default: --cv 5)", "Model", "Solver"
 
 
+@reads_data()
 def fit(
-    data: common.Data,
+    data: Data,
     alpha: Annotated[float | None, Option(help="This alpha.", rich_help_panel=_STRENGTH)] = None,
     alpha_ratio: Annotated[
         float | None,
@@ -29,7 +31,23 @@ def fit(
         Option(min=1, help="This many alphas, from that one down.", rich_help_panel=_STRENGTH),
     ] = None,
     min_ratio: Annotated[
-        float | None, Option(help="Where --path ends.", show_default="0.01", rich_help_panel=_MODEL)
+        float | None,
+        Option(help="Where a path ends.", show_default="0.01", rich_help_panel=_STRENGTH),
+    ] = None,
+    cv: Annotated[
+        int | None,
+        Option(min=2, help="Choose alpha by this many folds.", rich_help_panel=_STRENGTH),
+    ] = None,
+    validation: Annotated[
+        str | None, Option(help="Choose alpha on these data.", rich_help_panel=_STRENGTH)
+    ] = None,
+    rule: Annotated[
+        str | None,
+        Option(help="min, 1se, aic or bic.", show_default="min", rich_help_panel=_STRENGTH),
+    ] = None,
+    patience: Annotated[
+        int | None,
+        Option(min=1, help="Stop so many alphas past the best.", rich_help_panel=_STRENGTH),
     ] = None,
     loss: Annotated[str, Option(help="squared or logistic.", rich_help_panel=_MODEL)] = "squared",
     l1_ratio: Annotated[
@@ -37,8 +55,13 @@ def fit(
     ] = 1.0,
     intercept: Annotated[bool, Option(help="Fit an intercept.", rich_help_panel=_MODEL)] = True,
     standardize: Annotated[
-        bool, Option(help="Penalise as if columns had unit variance.", rich_help_panel=_MODEL)
-    ] = False,
+        bool | None,
+        Option(
+            help="Penalise as if columns had unit variance.",
+            show_default="for CSV and Parquet",
+            rich_help_panel=_MODEL,
+        ),
+    ] = None,
     positive: Annotated[
         bool, Option("--positive", help="Allow no negative coefficients.", rich_help_panel=_MODEL)
     ] = False,
@@ -55,29 +78,39 @@ def fit(
         str, Option(help="auto, samples or features.", rich_help_panel=_SOLVER)
     ] = "auto",
     seed: Annotated[int, Option(min=0, help="The random seed.", rich_help_panel=_SOLVER)] = 0,
+    memory: common.Memory = None,
     workers: common.Workers = None,
     scheduler: common.Scheduler = None,
     backend_name: common.BackendName = "auto",
-    index_base: common.IndexBase = None,
     out: Annotated[Path | None, Option(help="Save the model or path here.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+    as_json: common.Json = False,
     quiet: Annotated[bool, Option("--quiet", help="Show no progress.")] = False,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Fit a model. Exit status: 0 converged, 2 bad input, 3 not converged, 1 anything else."""
     started = time.perf_counter()
     with common.command(backend_name, scheduler) as backend_name:
-        from distsparse import SparseGLM, fit_path, open_dataset
+        from distsparse import PathCV, SparseGLM, fit_path, open_dataset
 
         with open_backend(backend_name) as backend:
-            grid = _grid(alpha, alpha_ratio, path, min_ratio)
-            dataset = open_dataset(data, index_base=index_base)
+            choosing = any(each is not None for each in (cv, validation, rule, patience))
+            grid = _grid(alpha, alpha_ratio, path, min_ratio, choosing)
+            dataset = open_dataset(data, **reading)
+            held_out = open_dataset(validation, **reading) if validation else None
             if out and backend.coordinates:
-                common.require_writable(out, dataset.files)
+                common.require_writable(out, dataset.inputs + (held_out.inputs if held_out else []))
+            speaks = backend.coordinates and not quiet
+            if standardize is None and (standardize := dataset.is_tabular) and speaks:
+                print(
+                    "standardising the columns (--no-standardize to keep their units)",
+                    file=sys.stderr,
+                )
         estimator = SparseGLM(
             loss=loss,
             l1_ratio=l1_ratio,
             fit_intercept=intercept,
-            standardize=standardize,
+            standardize=bool(standardize),
             positive=positive,
             tol=tol,
             max_iter=max_iter,
@@ -85,18 +118,28 @@ def fit(
             shard_by=shard_by,
             backend=backend_name,
             n_workers=workers,
+            memory=memory,
             random_state=seed,
             verbose=not quiet,
         )
+        saved: Any
         with warnings.catch_warnings(record=True) as complaints:
-            fitted = fit_path(estimator, dataset, **grid)
+            if choosing or (alpha, alpha_ratio, path) == (None, None, None):
+                saved = PathCV(estimator, cv=cv, rule=rule or "min", patience=patience, **grid)
+                fitted = saved.fit(dataset, validation=held_out).path_
+            else:
+                saved = fitted = fit_path(estimator, dataset, **grid)
         if backend.coordinates:
             for complaint in complaints:
                 print(f"distsparse: {complaint.message}", file=sys.stderr)
+            if speaks and (one_hot := common.encoded_columns(fitted.schema).get("one_hot")):
+                print(f"one-hot encoded: {', '.join(one_hot)}", file=sys.stderr)
             if out:
                 # Where and how loudly it was fitted is no part of the model.
-                fitted.estimator.set_params(backend="auto", n_workers=None, verbose=False)
-                (fitted if path else fitted.model()).save(out)
+                saved.estimator.set_params(
+                    backend="auto", n_workers=None, memory=None, verbose=False
+                )
+                (saved if path or saved is not fitted else fitted.model()).save(out)
             summary = _summary(fitted, time.perf_counter() - started)
             print(json.dumps(summary) if as_json else _sentence(summary), flush=True)
     if fitted.result.status != "converged":
@@ -104,27 +147,37 @@ def fit(
 
 
 def _grid(
-    alpha: float | None, alpha_ratio: float | None, path: int | None, min_ratio: float | None
+    alpha: float | None,
+    alpha_ratio: float | None,
+    path: int | None,
+    min_ratio: float | None,
+    choosing: bool,
 ) -> dict[str, Any]:
     from distsparse.engine.job import require_number
 
-    if sum(choice is not None for choice in (alpha, alpha_ratio, path)) != 1:
-        raise InputError("give exactly one of --alpha, --alpha-ratio and --path")
-    if path is not None:
-        return {"alphas": path, "min_ratio": min_ratio}
-    if min_ratio is not None:
-        raise InputError("--min-ratio goes with --path")
+    if sum(choice is not None for choice in (alpha, alpha_ratio, path)) > 1:
+        raise InputError("give only one of --alpha, --alpha-ratio and --path")
+    if alpha is None and alpha_ratio is None:
+        return {"alphas": path or 100, "min_ratio": min_ratio}
+    if min_ratio is not None or choosing:
+        raise InputError(
+            "--min-ratio, --cv, --validation, --rule and --patience need a path, not one alpha"
+        )
     if alpha is not None:
         return {"alphas": [require_number("--alpha", alpha)]}
     return {"alphas": 1, "min_ratio": require_number("--alpha-ratio", alpha_ratio, 1e-300)}
 
 
 def _summary(fitted: Any, seconds: float) -> dict[str, Any]:
+    at = fitted.alphas.size - 1 if fitted.chosen is None else fitted.chosen
     return {
-        "alpha": float(fitted.alphas[-1]),
-        "nonzeros": fitted.coefs[-1:].nnz,
+        "alpha": float(fitted.alphas[at]),
+        "nonzeros": fitted.coefs[at : at + 1].nnz,
         "seconds": seconds,
+        **({} if fitted.scores is None else {"score": float(fitted.scores[at].mean())}),
         **vars(fitted.result),
+        "objective": float(fitted.objectives[at]),
+        "gap": float(fitted.gaps[at]),
         "history": [entry._asdict() for entry in fitted.result.history],
     }
 
@@ -133,5 +186,5 @@ def _sentence(summary: dict[str, Any]) -> str:
     return (
         "{status}: alpha {alpha:.6g}, {nonzeros:,} non-zeros, objective {objective:.9g}, "
         "gap {gap:.1e}\n{solver} by {shard_by} on {ranks} rank(s) ({backend}): {seconds:.2f} s, "
-        "{rounds:,} rounds, {bytes_sent:,} bytes sent"
+        "{passes:g} passes, {rounds:,} rounds, {bytes_sent:,} bytes sent"
     ).format(**summary)

@@ -1,74 +1,94 @@
 """Dask arrays and data frames: finding or placing their chunks, never fetching them."""
 
+import uuid
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from dask import is_dask_collection
+from dask import delayed, is_dask_collection
 from distributed import futures_of
 
 from distsparse.backends.dask import Dask
-from distsparse.data.parts import Parts, as_matrix, as_vector
+from distsparse.data.parking import Parked, close_lot, park
+from distsparse.data.parts import as_matrix, as_vector
 from distsparse.data.plan import split_evenly
 from distsparse.errors import InputError
 
+Futures = dict[tuple[int, int], tuple[Any, str]]  # each chunk's future and worker, by its bands
 
-def place(backend: Dask, X: Any, vectors: dict[str, Any], by_columns: bool) -> dict[str, Parts]:
-    """Each worker's parts, as futures. Persisted chunks stay where they lie."""
+
+@contextmanager
+def placed(
+    backend: Dask, X: Any, vectors: dict[str, Any], by_columns: bool, memory: int | None
+) -> Iterator[dict[str, Parked]]:
+    """Each worker's parts. Persisted chunks stay where they lie; lazy ones are computed once."""
     if is_dask_collection(X) and X.ndim != 2:
         raise InputError("X must have two dimensions")
-    if not is_dask_collection(X):
-        X = as_matrix(X)
-    workers = backend.workers()
-    tiles = _futures(backend, X, workers, by_columns)
-    homes = list(dict.fromkeys(home for _, home in tiles.values()))
-    shares = {home: Parts({}, {name: {} for name in vectors}) for home in homes}
-    for key, (future, home) in tiles.items():
-        shares[home].tiles[key] = future
-    for name, vector in vectors.items():
-        vector = vector if is_dask_collection(vector) else as_vector(name, vector)
-        for (band, column), (future, home) in _futures(backend, vector, homes, False).items():
-            if column:
-                raise InputError(f"{name} must be one value for each row")
-            shares[home if home in shares else homes[0]].vectors[name][band] = future
-    return shares
+    client, workers, lot = backend.client, backend.workers(), uuid.uuid4().hex
+    try:
+        if is_dask_collection(X) and not futures_of(X):
+            chunks = {
+                key: delayed(park)(chunk, lot, key, memory) for key, chunk in _chunks(X).items()
+            }
+            futures = _dealt(client, chunks, workers, by_columns)
+            homes = client.gather([future for future, _ in futures.values()])
+            tiles = {key: (None, home) for key, home in zip(futures, homes, strict=True)}
+        else:
+            tiles = _futures(
+                client, X if is_dask_collection(X) else as_matrix(X), workers, by_columns
+            )
+        homes = list(dict.fromkeys(home for _, home in tiles.values()))
+        shares = {home: Parked({}, {name: {} for name in vectors}, lot) for home in homes}
+        for key, (future, home) in tiles.items():
+            shares[home].tiles[key] = future
+        for name, vector in vectors.items():
+            vector = vector if is_dask_collection(vector) else as_vector(name, vector)
+            for (band, column), (future, home) in _futures(client, vector, homes, False).items():
+                if column:
+                    raise InputError(f"{name} must be one value for each row")
+                shares[home if home in shares else homes[0]].vectors[name][band] = future
+        yield shares
+    finally:
+        client.run(close_lot, lot, on_error="ignore")
 
 
-def _futures(
-    backend: Dask, values: Any, workers: list[str], by_columns: bool
-) -> dict[tuple[int, int], tuple[Any, str]]:
-    """The future and the worker of each chunk, by row band and column band."""
-    client = backend.client
+def _chunks(values: Any) -> dict[tuple[int, int], Any]:
+    if not hasattr(values, "chunks"):
+        return {(band, 0): chunk for band, chunk in enumerate(values.to_delayed())}
+    grid = np.asarray(values.to_delayed(), dtype=object)
+    return {(i, j): chunk for (i, j), chunk in np.ndenumerate(grid.reshape(len(grid), -1))}
+
+
+def _futures(client: Any, values: Any, workers: list[str], by_columns: bool) -> Futures:
     if not is_dask_collection(values):
         return _scattered(client, values, workers, by_columns)
-    grid = np.asarray(values.to_delayed(), dtype=object) if hasattr(values, "chunks") else None
-    if grid is None:
-        chunks = {(band, 0): chunk for band, chunk in enumerate(values.to_delayed())}
-    else:
-        chunks = {(i, j): chunk for (i, j), chunk in np.ndenumerate(grid.reshape(len(grid), -1))}
+    chunks = _chunks(values)
+    if not futures_of(values):
+        return _dealt(client, chunks, workers, by_columns)
+    futures = dict(zip(chunks, client.compute(list(chunks.values())), strict=True))
+    _finish(list(futures.values()))
+    holders = client.who_has(list(futures.values()))
+    return {
+        key: (future, min(holders.get(future.key) or workers)) for key, future in futures.items()
+    }
 
-    if futures_of(values):
-        futures = dict(zip(chunks, client.compute(list(chunks.values())), strict=True))
-        _finish(list(futures.values()))
-        holders = client.who_has(list(futures.values()))
-        return {
-            key: (future, min(holders.get(future.key) or workers))
-            for key, future in futures.items()
-        }
 
-    # Lazy chunks are dealt out in order, so that the same cluster gives the same shards.
+def _dealt(client: Any, chunks: dict[Any, Any], workers: list[str], by_columns: bool) -> Futures:
+    """Lazy chunks are dealt out in order, so that the same cluster gives the same shards."""
     keys = sorted(chunks, key=lambda key: key[::-1] if by_columns else key)
     dealt = defaultdict(list)
     for position, key in enumerate(keys):
         dealt[workers[position * len(workers) // len(keys)]].append(key)
-    placed: dict[tuple[int, int], tuple[Any, str]] = {}
+    found: Futures = {}
     for worker, theirs in dealt.items():
         futures = client.compute(
             [chunks[key] for key in theirs], workers=[worker], allow_other_workers=True
         )
-        placed |= {key: (future, worker) for key, future in zip(theirs, futures, strict=True)}
-    _finish([future for future, _ in placed.values()])
-    return placed
+        found |= {key: (future, worker) for key, future in zip(theirs, futures, strict=True)}
+    _finish([future for future, _ in found.values()])
+    return found
 
 
 def _finish(futures: list[Any]) -> None:
@@ -78,13 +98,11 @@ def _finish(futures: list[Any]) -> None:
             raise error
 
 
-def _scattered(
-    client: Any, values: Any, workers: list[str], by_columns: bool
-) -> dict[tuple[int, int], tuple[Any, str]]:
-    placed = {}
+def _scattered(client: Any, values: Any, workers: list[str], by_columns: bool) -> Futures:
+    found = {}
     spans = split_evenly(values.shape[by_columns], len(workers))
     for band, (worker, [span]) in enumerate(zip(workers, spans, strict=True)):
         part = values[:, slice(*span)] if by_columns else values[slice(*span)]
         [future] = client.scatter([part], workers=[worker], hash=False)
-        placed[(0, band) if by_columns else (band, 0)] = (future, worker)
-    return placed
+        found[(0, band) if by_columns else (band, 0)] = (future, worker)
+    return found

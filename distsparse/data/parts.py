@@ -1,16 +1,21 @@
 """The pieces of a data set that one process holds, in whatever way they happen to be cut."""
 
 import hashlib
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import check_array, column_or_1d
 
 from distsparse.arrays import Array, Matrix
 from distsparse.backends.communicator import Communicator
 from distsparse.backends.group import Group
+from distsparse.data.schema import Schema
 from distsparse.errors import InputError
+from distsparse.matrix.assemble import Tile
+from distsparse.matrix.lazy import LazyTile
+
+if TYPE_CHECKING:
+    from distsparse.data.intake import Intake
 
 
 class Source(Protocol):
@@ -18,7 +23,7 @@ class Source(Protocol):
 
     def entries(self, processes: int) -> int: ...
 
-    def read(self, comm: Communicator) -> "Parts":
+    def read(self, comm: Communicator, intake: "Intake") -> "Parts":
         """This rank's parts. All ranks call it together."""
 
 
@@ -30,16 +35,20 @@ class Parts(NamedTuple):
 
     tiles: dict[tuple[Any, Any], Any]
     vectors: dict[str, dict[Any, Any]]
-    index_base: int | None = None  # of the svmlight files that the parts came from
+    schema: Schema | None = None  # only files have one
+    shared: list[Tile] | None = None  # in place of `tiles`: all of X, for any process to read
 
     def entries(self, processes: int) -> int:
         return sum(int(getattr(tile, "size", 0)) for tile in self.tiles.values())
 
-    def read(self, comm: Communicator) -> "Parts":
+    def read(self, comm: Communicator, intake: "Intake") -> "Parts":
         return self.checked() if comm.leads_process else Parts({}, {})
 
     def checked(self) -> "Parts":
-        tiles = {key: as_matrix(tile) for key, tile in self.tiles.items()}
+        tiles = {
+            key: tile if isinstance(tile, LazyTile) else as_matrix(tile)
+            for key, tile in self.tiles.items()
+        }
         vectors = {
             name: {key: as_vector(name, piece) for key, piece in pieces.items()}
             for name, pieces in self.vectors.items()
@@ -47,10 +56,30 @@ class Parts(NamedTuple):
         return Parts(tiles, vectors)
 
 
+class Supplemented(NamedTuple):
+    """A data set with vectors that every process has in full."""
+
+    source: Source
+    vectors: dict[str, Any]
+
+    def entries(self, processes: int) -> int:
+        return self.source.entries(processes)
+
+    def read(self, comm: Communicator, intake: "Intake") -> Parts:
+        parts = self.source.read(comm, intake)
+        if both := set(parts.vectors) & set(self.vectors):
+            raise InputError(f"the data set brings its own {min(both)}: do not pass one as well")
+        own = self.vectors.items() if comm.rank == 0 else ()
+        added = {name: {0: as_vector(name, vector)} for name, vector in own}
+        return parts._replace(vectors=parts.vectors | added)
+
+
 def as_matrix(values: Any) -> Matrix:
     """An array or a CSR or CSC matrix. Whether it is finite is seen in the first pass over it."""
     if type(values) is np.ndarray and values.ndim == 2 and values.dtype.kind in "biuf":
         return values  # the general check takes as long as a small fit
+    from sklearn.utils import check_array  # slow to import, and `convert` never needs it
+
     return check_array(
         values,
         accept_sparse=("csr", "csc"),
@@ -64,7 +93,9 @@ def as_matrix(values: Any) -> Matrix:
 def as_vector(name: str, values: Any) -> Array:
     if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
         return values
-    if name == "y":
+    if name in ("y", "groups"):
+        from sklearn.utils import column_or_1d
+
         return column_or_1d(values, warn=True)
     vector = np.asarray(values)
     if vector.ndim != 1 or vector.dtype.kind not in "biufO":

@@ -1,6 +1,7 @@
 """Which rows or columns go to whom, and cutting tiles to match."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -9,12 +10,13 @@ import scipy.sparse as sp
 from distsparse.arrays import Array, Indices
 from distsparse.jit import kernel
 from distsparse.matrix.assemble import Tile
+from distsparse.matrix.lazy import LazyTile
 
 Spans: TypeAlias = list[tuple[int, int]]  # ascending half-open ranges of rows or columns
 
 # Neighbouring columns are often correlated and converge faster on one rank, but text is often
 # sorted by frequency, which would put the whole working set on the first. A few stripes serve both.
-_STRIPES = 8
+STRIPES = 8
 _LINE_COST = 4  # an empty row or column costs about as much as this many entries
 
 
@@ -26,13 +28,29 @@ def positions(spans: Spans) -> Indices:
     return np.concatenate([np.arange(start, stop) for start, stop in [(0, 0), *spans]])
 
 
-def split_evenly(length: int, shares: int) -> list[Spans]:
-    return [[(length * k // shares, length * (k + 1) // shares)] for k in range(shares)]
+def within(spans: Spans, inner: Spans) -> Spans:
+    """Where `inner` lies, given that it counts along `spans` joined end to end."""
+    found, before = [], 0
+    for start, stop in spans:
+        shifted = ((low - before + start, high - before + start) for low, high in inner)
+        found += [(max(low, start), min(high, stop)) for low, high in shifted]
+        before += stop - start
+    return [(start, stop) for start, stop in found if start < stop]
 
 
-def split_by_entries(counts: Indices, shares: int, axis: int) -> list[Spans]:
-    """Shares of a sparse matrix's rows or columns with about equally many entries."""
-    stripes = shares * (_STRIPES if axis == 1 else 1)
+def split_evenly(length: int, shares: int, preferred: Sequence[int] = ()) -> list[Spans]:
+    """Edges move to a `preferred` place if one is near."""
+    edges = [length * k // shares for k in range(shares + 1)]
+    places = np.unique(preferred)
+    for k in range(1, shares if places.size else 0):
+        nearest = int(places[np.abs(places - edges[k]).argmin()])
+        edges[k] = nearest if 10 * shares * abs(nearest - edges[k]) <= length else edges[k]
+    return [[span] for span in pairwise(edges)]
+
+
+def split_by_entries(counts: Indices, shares: int, each: int) -> list[Spans]:
+    """Shares of rows or columns with about equally many entries, in `each` stripes."""
+    stripes = shares * each
     cost = np.cumsum(counts + _LINE_COST)
     marks = np.linspace(0, cost[-1] if cost.size else 0, stripes + 1)
     edges = np.searchsorted(cost, marks.astype(np.int64), side="right").tolist()
@@ -48,7 +66,12 @@ def count_entries(tiles: list[Tile], axis: int, length: int) -> Indices:
     counts = np.zeros(length, dtype=np.int64)
     for corner, values in tiles:
         here = counts[corner[axis] : corner[axis] + values.shape[axis]]
-        if not sp.issparse(values):
+        if isinstance(values, LazyTile):
+            tally = np.full(here.size, 0.0 if axis else values.size / max(1, here.size))
+            if axis:
+                values.tally(tally)
+            here += np.ceil(tally).astype(np.int64)
+        elif not sp.issparse(values):
             here += values.shape[1 - axis]
         elif values.format == ("csr", "csc")[axis]:
             here += np.diff(values.indptr)
@@ -83,3 +106,12 @@ def cut(tiles: list[Tile], spans: Spans, axis: int) -> Iterator[Tile]:
             else:
                 part = values[:, pick] if axis else values[pick]
             yield Tile((corner[0], place) if axis else (place, corner[1]), part)
+
+
+def pieces(tiles: Iterable[Tile], entries: int) -> Iterator[Tile]:
+    """The tiles in bands of rows with about so many entries."""
+    for (top, left), values in tiles:
+        height = max(1, values.shape[0] * entries // max(1, values.size))
+        for start in range(0, values.shape[0], height):
+            part = values if height >= values.shape[0] else values[start : start + height]
+            yield Tile((top + start, left), part)

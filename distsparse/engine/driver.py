@@ -1,7 +1,7 @@
 """The outer loop: choose a working set, solve some alphas on it, check them all in one pass."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,65 +10,47 @@ from distsparse.certificate import Certificate, certify, certify_on_all
 from distsparse.engine.monitor import Monitor
 from distsparse.engine.refine import Refined, Stopping, refine
 from distsparse.engine.result import Solution, Status
+from distsparse.engine.trail import Trail
 from distsparse.engine.working_set import choose_columns
 from distsparse.penalties.separable import SeparablePenalty
 from distsparse.problem import Point, Problem
 from distsparse.solvers.base import Solver, Workspace
 
 _MAX_BATCH = 8
-_MAX_BATCH_ENTRIES = 1 << 24  # a batch holds a few sample- and feature-length vectors per alpha
+_MAX_BATCH_BYTES, _BYTES_IN_BATCH = 1 << 30, 64  # for each alpha, and each row or column
 _NEIGHBOURING = 0.7  # an alpha above this share of the last one has nearly the same support
 _ROUGH = 0.05  # while the working set is in doubt, solving further than this share is wasted
 _IN_DOUBT = 0.05  # missing columns, as a share of the support
 
 
-class _Trail(NamedTuple):
-    """A solved point, reduced to what the next guess needs."""
-
-    alpha: float
-    columns: Indices
-    values: Floats
-    intercept: float
-
-    @classmethod
-    def of(cls, point: Point, alpha: float) -> "_Trail":
-        support = np.flatnonzero(point.coef)
-        return cls(alpha, point.problem.columns[support], point.coef[support], point.intercept)
-
-    def on(self, problem: Problem) -> Floats:
-        """Its coefficients on the problem's columns."""
-        coef, places = (
-            np.zeros(problem.columns.size),
-            np.searchsorted(problem.columns, self.columns),
-        )
-        inside = np.flatnonzero(places < coef.size)
-        inside = inside[problem.columns[places[inside]] == self.columns[inside]]
-        coef[places[inside]] = self.values[inside]
-        return coef
-
-
 @dataclass
 class Driver:
     problem: Problem
-    shape: tuple[int, int]
+    shape: tuple[int, int]  # on all ranks together
     solver: Solver
     workspace: Workspace
     stopping: Stopping
     max_iter: int
     monitor: Monitor
+    batch_bytes: float
+    note: Callable[[int, Certificate], None]
+    passes: int = 0
 
     def follow(
-        self, alphas: Floats, start: Point, pull: Floats, start_alpha: float, first: int = 0
-    ) -> list[Solution]:
-        """Solve `alphas[first:]`, from a point that is about optimal at `start_alpha`."""
-        problem, solutions = self.problem, []
-        trail = [_Trail.of(start, start_alpha)]
+        self, alphas: Floats, start: Trail, pull: Floats | None = None
+    ) -> Iterator[tuple[Solution, Certificate]]:
+        """Solve each alpha, from a start that is about optimal at its own and has this `pull`."""
+        problem, trail = self.problem, [start]
+        if pull is None:
+            pull = -Point(problem, start.on(problem), start.intercept).gradient
+            self.passes += 1
         entry = problem.penalty.entry_alphas(pull)
         attempts: dict[int, Certificate] = {}  # rejected by the check, but good places to resume
         iterations = np.zeros(alphas.size, dtype=int)
         columns: Indices | None = None
-        position, batch = first, 1
-        most = int(np.clip(_MAX_BATCH_ENTRIES // max(self.shape), 1, _MAX_BATCH))
+        position, batch = 0, 1
+        room = min(self.batch_bytes, _MAX_BATCH_BYTES) // (_BYTES_IN_BATCH * max(self.shape))
+        most = int(np.clip(room, 1, _MAX_BATCH))
         while position < alphas.size:
             positions = range(position, min(position + batch, alphas.size))
             with self.monitor.phase("select"):
@@ -89,30 +71,28 @@ class Driver:
                     budget = self.max_iter - iterations[at]
                     refined.append(self._refine(at, point, budget, rough and columns is not None))
                     iterations[at] += refined[-1].iterations or at in attempts
-                    guesses = [guesses[-1], _Trail.of(refined[-1].certificate.point, alphas[at])]
+                    guesses = [guesses[-1], Trail.of(refined[-1].certificate.point, alphas[at])]
 
             with self.monitor.phase("check"):
                 checked = [each.certificate for each in refined]
                 if columns is None:
-                    self.monitor.passes += sum(each.iterations + 1 for each in refined)
+                    self.passes += sum(each.iterations + 1 for each in refined)
                 else:
                     found = [
                         (alphas[at], each) for at, each in zip(positions, checked, strict=True)
                     ]
                     checked = certify_on_all(problem, columns, found)
-                    self.monitor.passes += 1
+                    self.passes += 1
 
             attempts = {}
             for at, inner, outer in zip(positions, refined, checked, strict=True):
                 status = self._status(inner, outer, iterations[at])
                 if status and at == position:
-                    solved = _Trail.of(outer.point, alphas[at])
+                    solved = Trail.of(outer.point, alphas[at])
                     trail = [trail[-1], solved]
                     figures = outer.objective, outer.gap, status, int(iterations[at])
-                    solutions.append(
-                        Solution(solved.columns, solved.values, solved.intercept, *figures)
-                    )
-                    self.monitor.note(at, outer, certified=True)
+                    loss = outer.point.expansion.loss
+                    yield Solution._make((*solved[1:], *figures, outer.nonzeros, loss)), outer
                     position += 1
                 else:
                     attempts[at] = outer
@@ -124,7 +104,6 @@ class Driver:
                 steady = alphas[position] >= _NEIGHBOURING * alphas[position - 1]
                 batch = min(batch + 1, most) if steady else 1
                 entry = problem.penalty.entry_alphas(checked[-1].pull)
-        return solutions
 
     def _choose(self, entry: Floats, alpha: float, held: list[Indices]) -> Indices | None:
         if not alpha or not isinstance(self.problem.penalty, SeparablePenalty):
@@ -143,7 +122,7 @@ class Driver:
         return np.maximum.reduce(list(scaled))
 
     def _in_doubt(
-        self, entry: Floats, alpha: float, last: _Trail, attempt: Certificate | None
+        self, entry: Floats, alpha: float, last: Trail, attempt: Certificate | None
     ) -> bool:
         """Whether the next working set will probably turn out to lack columns."""
         if alpha >= _NEIGHBOURING * last.alpha:
@@ -163,7 +142,7 @@ class Driver:
             self.workspace,
             stopping,
             budget,
-            lambda found: self.monitor.note(position, found, certified=False),
+            lambda found: self.note(position, found),
         )
 
     def _status(self, inner: Refined, outer: Certificate, iterations: int) -> Status | None:
@@ -177,7 +156,7 @@ class Driver:
         return None
 
 
-def _starting_point(part: Problem, trail: list[_Trail], attempt: Certificate | None) -> Point:
+def _starting_point(part: Problem, trail: list[Trail], attempt: Certificate | None) -> Point:
     """Resume an attempt, or continue the path in a straight line as far as no sign changes."""
     if attempt:
         point = attempt.point

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from distsparse.arrays import Floats, Indices
+from distsparse.engine.selection import Selection
 from distsparse.errors import InputError
 from distsparse.losses import Loss
 from distsparse.penalties import Penalty
@@ -88,3 +89,5 @@ class Job:
     max_iter: int
     seed: int
     warm_start: WarmStart | None
+    memory: int | None
+    selection: Selection | None

@@ -1,48 +1,33 @@
 """Choosing a backend, handing it the data and starting the ranks."""
 
-import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 
 from distsparse.backends import open_backend
 from distsparse.backends.base import Reporter
-from distsparse.backends.launcher import launched_processes
-from distsparse.data.parts import own_block, whole
-from distsparse.data.svmlight import Dataset
+from distsparse.data.dataset import Dataset, backend_for
+from distsparse.data.parts import Parts, Supplemented, own_block, whole
 from distsparse.engine.job import Job
-from distsparse.engine.rank import run_rank
+from distsparse.engine.rank import Inputs, run_rank
 from distsparse.engine.result import Outcome
 from distsparse.errors import InputError
 
 
-def is_dask(values: Any) -> bool:
-    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(values)
+class Given(NamedTuple):
+    """X in any form, and y and its companions by name."""
 
-
-def backend_for(name: str, X: Any) -> str:
-    if is_dask(X) and name not in ("auto", "dask"):
-        raise InputError(f"a Dask collection needs backend='dask', not {name!r}")
-    if name != "auto":
-        return name
-    if is_dask(X):
-        return "dask"
-    if launched_processes() == 1:
-        return "threads"
-    if isinstance(X, Dataset):
-        return "mpi"
-    raise InputError(
-        f"this is one of {launched_processes()} processes started together, so name the backend: "
-        "'mpi' if X is this rank's block of one data set, 'threads' for a fit of its own"
-    )
+    X: Any
+    vectors: dict[str, Any]
 
 
 def launch(
     make_job: Callable[[], Job],
-    X: Any,
-    vectors: dict[str, Any],
+    training: Given,
+    validation: Given | None,
     backend_name: str,
     shard_by: str,
     n_workers: int | None,
@@ -50,25 +35,37 @@ def launch(
 ) -> Outcome:
     """Run a fit. The job is made once the backend is open, so that its errors reach all ranks."""
     backend: Any
-    with open_backend(backend_for(backend_name, X)) as backend:
+    with open_backend(backend_for(backend_name, training.X)) as backend, ExitStack() as stack:
         job = make_job()
-        workload: Any = X
         if backend.name == "mpi" and len(set(backend.group.allgather(joblib.hash(job)))) > 1:
             raise InputError(
                 "the ranks were given different parameters; all must fit the same model"
             )
-        if isinstance(X, Dataset):
-            if vectors:
-                raise InputError(f"a data set brings its own targets: do not pass {min(vectors)}")
-        elif backend.name == "dask":
-            from distsparse.data.dask_collections import place
 
-            by_columns = all(layout == "features" for _, layout in job.choices)
-            workload = place(backend, X, vectors, by_columns)
-        elif backend.name == "mpi":
-            workload = own_block(X, vectors, backend.group, of_columns=shard_by == "features")
-        else:
-            workload = whole(X, vectors)
+        def source(X: Any, vectors: dict[str, Any]) -> Any:
+            backend_for(backend.name, X)
+            if isinstance(X, Dataset):
+                return Supplemented(X, vectors) if vectors else X
+            if backend.name == "dask":
+                from distsparse.data.dask_collections import placed
+
+                by_columns = all(layout == "features" for _, layout in job.choices)
+                return stack.enter_context(placed(backend, X, vectors, by_columns, job.memory))
+            if backend.name == "mpi":
+                return own_block(X, vectors, backend.group, of_columns=shard_by == "features")
+            return whole(X, vectors)
+
+        workload: Any = Inputs(source(*training), validation and source(*validation))
+        if homes := [home for each in workload if isinstance(each, dict) for home in each]:
+            workload = {
+                home: Inputs(
+                    *(
+                        each.get(home, Parts({}, {})) if isinstance(each, dict) else each
+                        for each in workload
+                    )
+                )
+                for home in homes
+            }
         outcome = backend.run(partial(run_rank, job, backend.name), workload, n_workers, report)
         if report and backend.name == "dask":  # its progress is polled, which can miss the end
             report(outcome.result.history[-1])

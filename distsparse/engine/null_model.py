@@ -1,14 +1,13 @@
 """The fit with every penalised coefficient at rest: where paths start and alpha_max comes from."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from distsparse.arrays import Floats
-from distsparse.certificate import certify, certify_on_all
+from distsparse.certificate import certify
 from distsparse.engine.refine import Stopping, refine
-from distsparse.engine.setup import Setup
+from distsparse.engine.trail import Trail
 from distsparse.penalties import L1L2, ColumnSettings
 from distsparse.problem import Point, Problem
 from distsparse.solvers.base import Solver, Workspace
@@ -17,49 +16,51 @@ _TOL = 1e-10  # alpha_max should not depend on the user's tolerance
 _ITERATIONS = 1000
 
 
-class NullModel(NamedTuple):
-    point: Point
-    pull: Floats
-    alpha_max: float | None  # None if no alpha makes all penalised coefficients zero
-    lasso_alpha_max: float
-
-
 def with_best_intercept(problem: Problem, coef: Floats) -> Point:
     shift, expansion = problem.settle_intercept(problem.predict(coef, 0.0))
     return Point(problem, coef, shift, expansion)
 
 
-def fit_null_model(
-    setup: Setup, resting: Point, solver: Solver, rng: np.random.Generator, stopping: Stopping
-) -> NullModel:
-    """Starting from `resting`, fit the unpenalised columns."""
-    problem, (factor, scale, lower, upper) = setup.problem, setup.settings
-    features, point = problem.matrix.features, resting
-    movable = lower < upper
+def fit_free_columns(
+    problem: Problem,
+    settings: ColumnSettings,
+    solver: Solver,
+    rng: np.random.Generator,
+    stopping: Stopping,
+) -> tuple[Trail, Floats]:
+    """The null model, and the vector whose products with the columns are their pulls there."""
+    factor, _, lower, upper = settings
+    movable, resting = lower < upper, np.clip(0.0, lower, upper)
     free, penalised = movable & (factor == 0.0), movable & (factor > 0.0)
-    counts = features.reduce(np.array([np.count_nonzero(free), np.count_nonzero(penalised)]))
-    if counts.all():
-        columns = np.flatnonzero(free | (resting.coef != 0.0))
-        rest, zeros = resting.coef[columns], np.zeros(columns.size)
-        limits = (np.where(free[columns], bound[columns], rest) for bound in (lower, upper))
-        part = problem.take(columns, L1L2().bind(ColumnSettings(zeros, zeros, *limits)))
-        start = certify(Point(part, rest, resting.intercept, resting.expansion))
-        stopping = replace(stopping, tol=min(_TOL, stopping.tol))
-        found = refine(start, solver, Workspace(rng), stopping, _ITERATIONS).certificate
-        [found] = certify_on_all(problem, columns, [(1.0, found)])
-        point, pull = found.point, found.pull
-    else:
-        pull = -point.gradient
+    counts = np.array([np.count_nonzero(free), np.count_nonzero(penalised)])
+    # With nothing penalised, the fit itself is the place to solve for them.
+    if not problem.matrix.features.reduce(counts).all():
+        free[:] = False
+    columns = np.flatnonzero(free | (resting != 0.0))
+    rest, zeros = resting[columns], np.zeros(columns.size)
+    limits = (np.where(free[columns], bound[columns], rest) for bound in (lower, upper))
+    part = problem.take(columns, L1L2().bind(ColumnSettings(zeros, zeros, *limits)))
+    start, stopping = (
+        certify(with_best_intercept(part, rest)),
+        replace(stopping, tol=min(_TOL, stopping.tol)),
+    )
+    found = refine(start, solver, Workspace(rng), stopping, _ITERATIONS).certificate
+    return Trail.of(found.point, np.inf), -found.dual
 
-    entry = problem.penalty.entry_alphas(pull)
+
+def top_alphas(
+    problem: Problem, settings: ColumnSettings, pull: Floats
+) -> tuple[float | None, float]:
+    """alpha_max, or None if no alpha makes all penalised coefficients zero; and the Lasso's."""
+    factor, scale, lower, upper = settings
+    penalised = (lower < upper) & (factor > 0.0)
     lasso_entry = np.divide(np.abs(pull), factor * scale, out=np.zeros(pull.size), where=penalised)
     local = [
-        np.max(entry, where=penalised, initial=0.0),
+        np.max(problem.penalty.entry_alphas(pull), where=penalised, initial=0.0),
         lasso_entry.max(initial=0.0),
-        (penalised & (resting.coef != 0.0)).any(),
+        (penalised & ((lower > 0.0) | (upper < 0.0))).any(),
     ]
-    alpha_max, lasso_alpha_max, excludes_zero = features.reduce(
+    alpha_max, lasso, excludes_zero = problem.matrix.features.reduce(
         np.array(local), np.maximum
     ).tolist()
-    exists = np.isfinite(alpha_max) and not excludes_zero
-    return NullModel(point, pull, alpha_max if exists else None, lasso_alpha_max)
+    return alpha_max if np.isfinite(alpha_max) and not excludes_zero else None, lasso

@@ -1,66 +1,81 @@
 """What every rank runs, whichever backend started it."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import psutil
 import scipy.sparse as sp
 
-from distsparse.arrays import Floats
+from distsparse.arrays import Floats, Indices
 from distsparse.backends.base import Reporter
 from distsparse.backends.communicator import Communicator
 from distsparse.backends.machine import peak_memory
+from distsparse.data.budget import Budget
+from distsparse.data.intake import Stash
 from distsparse.data.parts import Source
-from distsparse.data.shard import Shard, load_shard
+from distsparse.data.plan import positions
+from distsparse.data.residence import make_block
+from distsparse.data.schema import Schema
+from distsparse.data.shard import take_share
 from distsparse.data.survey import Survey, survey
-from distsparse.engine import compress
-from distsparse.engine.driver import Driver
+from distsparse.engine.explorer import Explorer
+from distsparse.engine.folds import make_folds
 from distsparse.engine.job import Job
 from distsparse.engine.monitor import Monitor
-from distsparse.engine.null_model import fit_null_model, with_best_intercept
-from distsparse.engine.refine import Stopping
 from distsparse.engine.result import Outcome, Result, Solution, Status
-from distsparse.engine.setup import Setup, set_up
+from distsparse.engine.setup import set_up
+from distsparse.engine.targets import prepare_targets
 from distsparse.errors import InputError
-from distsparse.solvers.base import Solver, Workspace
+from distsparse.matrix.sharded import Axis, ShardedMatrix
+from distsparse.matrix.streamed import Meter
 from distsparse.solvers.choice import choose
 
-_ROUNDING_FLOOR = 1e-14  # of the loss without coefficients
-_BYTES_PER_COLUMN = 200  # in the vectors that a rank keeps and makes
+
+class Inputs(NamedTuple):
+    training: Source
+    validation: Source | None
+
+    def entries(self, processes: int) -> int:
+        return sum(source.entries(processes) for source in self if source is not None)
 
 
 def run_rank(
-    job: Job, backend: str, comm: Communicator, source: Source, report: Reporter | None
+    job: Job, backend: str, comm: Communicator, inputs: Inputs, report: Reporter | None
 ) -> Outcome:
-    monitor = Monitor(report if comm.rank == 0 else None)
+    monitor, meter = Monitor(report if comm.rank == 0 else None), Meter(comm)
     with monitor.phase("load"):
-        found = survey(comm, source.read(comm))
-        solver, layout = choose(job.choices, found)
-        _require_memory(found, comm, layout == "features")
-        shard = load_shard(comm, found, layout)
-        found = replace(found, tiles=[], vectors={})  # what was parsed or moved can now be freed
+        budget = Budget.of(job.memory, comm)
+        found = _read(inputs, comm, budget)
+        shape, schema = found.shape, found.schema or Schema(width=found.shape[1])
+        if schema.labels and not job.loss.classifies:
+            raise InputError(
+                f"the target is text, such as {schema.labels[0]!r}: use a logistic loss"
+            )
+        solver, layout = choose(job.choices, found, comm.size)
+        budget.room(shape, layout, comm.size, 1)  # before any vector of a stray length is made
+        share, samples = take_share(comm, found, layout, budget), Axis(comm, layout == "samples")
+        found = replace(found, tiles=[], vectors={})
+        targets = prepare_targets(share.vectors, job.loss, job.fit_intercept, samples, shape[0])
+        folds = make_folds(job.selection, share, targets, samples, found.training_rows, job.seed)
+        room = budget.room(shape, layout, comm.size, len(folds))
+        block = make_block(share, found, budget, room, meter)
+        matrix = ShardedMatrix(block, comm, layout, room.gram_columns(budget.threads))
+        columns, moved = positions(share.columns), share.bytes_resharded
+        del share  # what was parsed or moved can now be freed
+        is_streamed = bool(comm.allreduce(np.array([block.is_streamed], int))[0])
     comm.rounds = comm.bytes_sent = 0
     with monitor.phase("prepare"):
-        setup = set_up(job, shard, found.shape)
-    alphas, solutions = _solve(job, setup, shard, found.shape, solver, monitor)
+        setup = set_up(job, solver, matrix, columns, shape, schema.covariates, targets, folds)
+    explorer = Explorer(job, setup, solver, shape, budget, room, is_streamed, monitor)
+    alphas, scores = explorer.run()
 
-    own = [
-        (shard.columns[each.columns], each.values, setup.shift[each.columns] @ each.values)
-        for each in solutions
-    ]
-    shares = comm.allgather(own) if layout == "features" else [own]
-    rounds = comm.rounds
-    bytes_sent, bytes_resharded = comm.allreduce(np.array([comm.bytes_sent, shard.bytes_resharded]))
-    columns, values, shifts = zip(
-        *(share[at] for at in range(len(own)) for share in shares), strict=True
+    solutions = [setup.tracks[0].solved[at] for at in range(alphas.size)]
+    coefs, shifts = _gather(solutions, columns, setup.shift, matrix.features, shape[1])
+    rounds, size = comm.rounds, block.column_bytes().sum() if block.is_streamed else 0
+    totals = comm.allreduce(
+        np.array([comm.bytes_sent, moved, meter.bytes_read * block.is_streamed, size], float)
     )
-    starts = np.cumsum([0, *map(len, columns)])[:: len(shares)]
-    coefs = sp.csr_array(
-        (np.concatenate(values), np.concatenate(columns), starts), (len(own), found.shape[1])
-    )
-    coefs.sort_indices()
-    _, _, intercepts, objectives, gaps, statuses, iterations = zip(*solutions, strict=True)
-    level = setup.targets.level - np.reshape(shifts, (len(own), -1)).sum(axis=1)
+    _, _, intercepts, objectives, gaps, statuses, iterations, *_ = zip(*solutions, strict=True)
     result = Result(
         status=next((each for each in statuses if each != Status.CONVERGED), Status.CONVERGED),
         objective=objectives[-1],
@@ -71,62 +86,55 @@ def run_rank(
         backend=backend,
         ranks=comm.size,
         rounds=rounds,
-        passes=monitor.passes,
-        bytes_sent=int(bytes_sent),
-        bytes_resharded=int(bytes_resharded),
+        passes=round(float(totals[2] / max(totals[3], 1)), 2) if is_streamed else monitor.passes,
+        streamed=is_streamed,
+        bytes_sent=int(totals[0]),
+        bytes_resharded=int(totals[1]),
         peak_memory=int(comm.allreduce(np.array([peak_memory()]), np.maximum)[0]),
         phase_seconds=dict(monitor.phase_seconds),
         history=monitor.history,
     )
+    classes = targets.classes
+    if schema.labels and classes is not None:
+        classes = np.array(schema.labels)[classes.astype(int)]
     return Outcome(
         alphas=alphas,
         coefs=coefs,
-        intercepts=comm.agree(np.array(intercepts) + level),
+        intercepts=comm.agree(np.array(intercepts) + (targets.level - shifts)),
         objectives=np.array(objectives),
         gaps=np.array(gaps),
         statuses=list(statuses),
         result=result,
-        classes=setup.targets.classes,
-        index_base=found.index_base,
+        classes=classes,
+        schema=schema.completed(comm),
+        scores=scores,
+        chosen=job.selection.choose(scores) if job.selection and scores is not None else None,
     )
 
 
-def _solve(
-    job: Job, setup: Setup, shard: Shard, shape: tuple[int, int], solver: Solver, monitor: Monitor
-) -> tuple[Floats, list[Solution]]:
-    problem = setup.problem
-    with monitor.phase("prepare"):
-        rng = np.random.default_rng([job.seed, problem.matrix.comm.rank])
-        start = with_best_intercept(problem, problem.penalty.clip(np.zeros(problem.columns.size)))
-        stopping = Stopping(job.tol, _ROUNDING_FLOOR * start.expansion.loss)
-        start, pull, alpha_max, lasso_alpha_max = fit_null_model(
-            setup, start, solver, rng, stopping
-        )
-        alphas = job.schedule.alphas(alpha_max, lasso_alpha_max)
-        start_alpha = np.inf if alpha_max is None else alpha_max
-        monitor.passes, monitor.alphas = 2, alphas.size
-        if job.warm_start and alphas[0] < start_alpha:
-            start = with_best_intercept(
-                problem, problem.penalty.clip(job.warm_start.on(shard.columns, shape[1]))
-            )
-            pull, start_alpha = -start.gradient, alphas[0]
-            monitor.passes += 1
-
-    driver = Driver(problem, shape, solver, Workspace(rng), stopping, job.max_iter, monitor)
-    solutions = []
-    if compress.is_worthwhile(driver, alphas):
-        solutions = compress.follow_compressed(driver, alphas, start, pull, start_alpha)
-    if len(solutions) < alphas.size:
-        solutions += driver.follow(alphas, start, pull, start_alpha, first=len(solutions))
-    return alphas, solutions
+def _read(inputs: Inputs, comm: Communicator, budget: Budget) -> Survey:
+    found = survey(comm, inputs.training.read(comm, Stash(budget)))
+    if inputs.validation is None:
+        return found
+    other = survey(comm, inputs.validation.read(comm, Stash(budget, found.schema)))
+    return found.with_validation(other, {"y", "offset"})
 
 
-def _require_memory(found: Survey, comm: Communicator, split: bool) -> None:
-    """Refuse a stray huge index before vectors of that length are made."""
-    columns = found.shape[1] * comm.threads.size / (comm.size if split else 1)
-    needed = _BYTES_PER_COLUMN * columns
-    if needed > 1 << 28 and needed > (total := psutil.virtual_memory().total):
-        raise InputError(
-            f"X has {found.shape[1]:,} columns, whose vectors alone need {needed / 1e9:,.0f} GB "
-            f"in this process; the machine has {total / 1e9:,.0f} GB"
-        )
+def _gather(
+    solutions: list[Solution], columns: Indices, shift: Floats, features: Axis, n_columns: int
+) -> tuple[sp.csr_array, Floats]:
+    """The whole path's coefficients, and what the columns' shift adds to each prediction."""
+    own = [
+        (columns[each.columns], each.values, shift[each.columns] @ each.values)
+        for each in solutions
+    ]
+    shares = features.comm.allgather(own) if features.split else [own]
+    places, values, shifts = zip(
+        *(share[at] for at in range(len(own)) for share in shares), strict=True
+    )
+    starts = np.cumsum([0, *map(len, places)])[:: len(shares)]
+    coefs = sp.csr_array(
+        (np.concatenate(values), np.concatenate(places), starts), (len(own), n_columns)
+    )
+    coefs.sort_indices()
+    return coefs, np.reshape(shifts, (len(own), -1)).sum(axis=1)

@@ -1,10 +1,14 @@
 """What a fit reports."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from distsparse.arrays import Array, Floats, Indices
+from distsparse.data.schema import Schema
 
 
 class Status(StrEnum):
@@ -36,6 +40,9 @@ class Solution(NamedTuple):
     gap: float
     status: Status
     iterations: int
+    nonzeros: int  # on all ranks
+    loss: float
+    held_out_loss: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,8 @@ class Result:
     backend: str
     ranks: int
     rounds: int  # collective calls after loading
-    passes: int  # over all the data
+    passes: float  # over all the data; if they are streamed, bytes read over their size
+    streamed: bool  # whether any rank left its block on disk
     bytes_sent: int  # handed to those collectives, summed over ranks
     bytes_resharded: int  # entries of X moved while loading
     peak_memory: int  # bytes resident in the largest process, at any time since it started
@@ -75,5 +83,11 @@ class Outcome:
     statuses: list[Status]
     result: Result
     classes: Array | None
-    index_base: int | None
-    feature_names: Array | None = None
+    schema: Schema
+    scores: Floats | None = None  # one column for each fold's held-out loss, or one for AIC or BIC
+    chosen: int | None = None
+
+    @property
+    def feature_names(self) -> Array | None:
+        names = self.schema.names
+        return np.array(names, dtype=object) if len(names) == self.coefs.shape[1] else None

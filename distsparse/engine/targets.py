@@ -24,6 +24,8 @@ class Targets(NamedTuple):
 def prepare_targets(
     vectors: dict[str, Array], loss: Loss, fit_intercept: bool, samples: Axis, n_rows: int
 ) -> Targets:
+    if "y" not in vectors:
+        raise InputError("the data have no target: name it as target (--target)")
     labels, row_weights = vectors["y"], 1.0 / n_rows
     weights = np.full(labels.size, row_weights)
     if weighted := "sample_weight" in vectors:

@@ -1,6 +1,7 @@
 """From the caller's arrays to a block, copying as little as possible."""
 
-from itertools import groupby
+from bisect import bisect_left
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ from distsparse.arrays import Array, Matrix
 from distsparse.matrix.block import Block
 from distsparse.matrix.dense import DenseBlock, DenseColumnBlock
 from distsparse.matrix.dense_rows import DenseRowBlock
+from distsparse.matrix.genotypes import Genotypes
+from distsparse.matrix.lazy import float_type
+from distsparse.matrix.packed import PackedBlock
 from distsparse.matrix.sparse import SparseBlock
 from distsparse.matrix.tiled import Placed, TiledBlock
 
@@ -22,8 +26,7 @@ class Tile(NamedTuple):
 
 
 def _floats(values: Matrix) -> Matrix:
-    """The values as float32 if that holds them exactly, otherwise as float64."""
-    dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
+    dtype = float_type(values.dtype)
     if sp.issparse(values) and values.dtype != dtype:
         # SciPy's own cast would sum repeated entries in the caller's matrix.
         return type(values)(
@@ -32,7 +35,9 @@ def _floats(values: Matrix) -> Matrix:
     return values.astype(dtype, copy=False)
 
 
-def _dense_block(values: Array) -> DenseBlock:
+def _dense_block(values: Array | Genotypes) -> DenseBlock:
+    if isinstance(values, Genotypes):
+        return PackedBlock.of(values)
     values = _floats(values)
     usable = values.flags.aligned and min(values.strides) >= 0
     if usable and values.strides[0] == values.itemsize:
@@ -43,12 +48,15 @@ def _dense_block(values: Array) -> DenseBlock:
 
 
 def join_sparse(tiles: list[Tile], shape: tuple[int, int]) -> Any:
-    """One CSC matrix from tiles that stack into full-height strips. One CSC tile is not copied."""
-    ordered = sorted(tiles, key=lambda tile: tile.corner[::-1])
-    strips = []
-    for _, strip in groupby(ordered, key=lambda tile: tile.corner[1]):
-        stack = [_floats(part if sp.issparse(part) else sp.csr_array(part)) for _, part in strip]
-        strips.append((sp.vstack(stack) if len(stack) > 1 else stack[0]).tocsc())
+    """One CSC matrix from tiles that fill it. One CSC tile is not copied."""
+    edges = sorted({shape[1], *(left for (_, left), _ in tiles)})
+    stacks: dict[int, list[Any]] = {left: [] for left in edges[:-1]}
+    for (_, left), values in sorted(tiles, key=lambda tile: tile.corner):
+        values = _floats(values if sp.issparse(values) else sp.csr_array(values))
+        own = edges[bisect_left(edges, left) : bisect_left(edges, left + values.shape[1]) + 1]
+        for start, stop in pairwise(own):
+            stacks[start].append(values if len(own) == 2 else values[:, start - left : stop - left])
+    strips = [(sp.vstack(own) if len(own) > 1 else own[0]).tocsc() for own in stacks.values()]
     if not strips:
         return sp.csc_array(shape)
     return sp.hstack(strips, format="csc") if len(strips) > 1 else strips[0]
@@ -62,7 +70,7 @@ def assemble(tiles: list[Tile], shape: tuple[int, int], sparse: bool) -> Block:
     placed = [
         Placed(
             slice(top, top + values.shape[0]),
-            slice(left, left + values.shape[1]),
+            np.arange(left, left + values.shape[1]),
             _dense_block(values),
         )
         for (top, left), values in tiles
@@ -71,4 +79,10 @@ def assemble(tiles: list[Tile], shape: tuple[int, int], sparse: bool) -> Block:
 
 
 def block_of(values: Matrix) -> Block:
-    return assemble([Tile((0, 0), values)], values.shape, sp.issparse(values))
+    return (
+        SparseBlock.of(
+            _floats(values if values.format in ("csr", "csc") else values.tocsc()).tocsc()
+        )
+        if sp.issparse(values)
+        else _dense_block(values)
+    )

@@ -1,7 +1,7 @@
 """What the rest of the library may ask of a rank's part of X."""
 
-import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,19 +11,21 @@ from distsparse.jit import kernel
 
 Weights = Floats | float  # one for each row, or one for all
 
-_SMALL_GRAM_COLUMNS, _MAX_GRAM_COLUMNS = 512, 4096
-
 
 class Block(ABC):
     """A matrix in float32 or float64 whose products are float64. It never alters its input."""
 
     shape: tuple[int, int]
-    is_sparse = False
+    is_sparse = is_streamed = False
 
     @property
     def stored(self) -> int:
         """How many entries one pass reads."""
         return self.shape[0] * self.shape[1]
+
+    @abstractmethod
+    def column_bytes(self) -> Floats:
+        """What each column takes in memory."""
 
     @abstractmethod
     def matvec(self, coef: Floats) -> Floats: ...
@@ -39,6 +41,13 @@ class Block(ABC):
     def moments(self, weights: Weights) -> Floats:
         """Two rows: the columns' weighted sums, and their weighted sums of squares."""
 
+    def scan(self, weightings: list[Weights], vectors: Floats) -> tuple[Floats, Floats]:
+        """`moments` under each weighting and `rmatmat`, in one pass over the disk."""
+        moments = np.reshape(
+            [self.moments(w) for w in weightings], (len(weightings), 2, self.shape[1])
+        )
+        return moments, self.rmatmat(vectors) if len(vectors) else np.empty((0, self.shape[1]))
+
     @abstractmethod
     def gram(
         self, weights: Floats, columns: Indices, first: int, scale: Floats, dtype: Any
@@ -48,8 +57,18 @@ class Block(ABC):
         `dtype` is the least precision that will do.
         """
 
+    def grams(
+        self, weightings: list[Floats], columns: Indices, first: int, scale: Floats, dtype: Any
+    ) -> Array:
+        """`gram` under each weighting, in one pass over the disk."""
+        return np.array([self.gram(each, columns, first, scale, dtype) for each in weightings])
+
     @abstractmethod
-    def take(self, columns: Indices) -> "ColumnBlock": ...
+    def take(self, columns: Indices) -> "Block": ...
+
+    def load(self) -> "Block":
+        """The same block in memory."""
+        return self
 
     @abstractmethod
     def shifted(self, shift: Floats) -> "Block":
@@ -58,13 +77,13 @@ class Block(ABC):
         It is free for dense blocks. A sparse block fills each column that it shifts.
         """
 
-    def affordable_gram_columns(self, stored: int) -> int:
-        """How wide a Gram matrix may be before passes over `stored` entries are the better buy."""
-        size = math.isqrt(stored // 2) if self.is_sparse else _MAX_GRAM_COLUMNS
-        return min(max(size, _SMALL_GRAM_COLUMNS), _MAX_GRAM_COLUMNS)
-
-    def by_column(self) -> "ColumnBlock":
+    def by_column(self) -> "Block":
+        """The same block in a form whose `strips` need no further copy in memory."""
         return self.take(np.arange(self.shape[1]))
+
+    def strips(self) -> Iterator[tuple[Indices, "ColumnBlock"]]:
+        """Groups of whole columns, each with where they lie."""
+        return self.by_column().strips()
 
     def row_counts(self) -> Floats:
         """An upper bound on each row's non-zeros."""
@@ -104,6 +123,9 @@ class ColumnBlock(Block):
 
     def by_column(self) -> "ColumnBlock":
         return self
+
+    def strips(self) -> Iterator[tuple[Indices, "ColumnBlock"]]:
+        yield np.arange(self.shape[1]), self
 
 
 @kernel

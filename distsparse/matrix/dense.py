@@ -10,6 +10,7 @@ from distsparse.arrays import Array, Floats, Indices, read_only
 from distsparse.jit import entry, kernel, method
 from distsparse.matrix.block import Block, ColumnBlock, Weights
 
+MANY_VECTORS = 9
 _PANEL_BYTES = 1 << 20  # a panel of this size stays in cache between its copy and its product
 _MIN_PANEL_ROWS = 1024  # with fewer, adding up the panels' products costs more than forming them
 
@@ -27,6 +28,9 @@ class DenseBlock(Block):
     dtype: np.dtype[Any]
     shift: Floats
     panel_order: Literal["C", "F"] = "C"  # whichever `fill` can write without transposing
+
+    def column_bytes(self) -> Floats:
+        return np.full(self.shape[1], float(self.shape[0] * self.dtype.itemsize))
 
     @abstractmethod
     def fill(
@@ -53,15 +57,40 @@ class DenseBlock(Block):
             part = root[start : start + height]
             self.fill(buffer, columns, start, shift, inverse, part)
             panel = buffer[:, : part.size]
+            if 2 * np.count_nonzero(part) <= part.size:  # as for the rows that a fold leaves out
+                panel = panel[:, part > 0.0]
             product = panel[first:] @ panel.T
             gram = product if gram is None else np.add(gram, product, out=gram)
         return np.zeros((count - first, count), dtype) if gram is None else gram
 
-    def take(self, columns: Indices) -> "DenseColumnBlock":
+    def rmatmat_by_panels(self, vectors: Floats) -> Floats:
+        """For many vectors, copying centred panels for BLAS is quicker than scanning for each."""
+        (n_rows, count), height = self.shape, min(self.shape[0], _MIN_PANEL_ROWS * 2)
+        width = max(1, _PANEL_BYTES // (8 * max(1, height)))
+        buffer, ones = (
+            np.empty((width, height + 16), order=self.panel_order),
+            np.ones(width + height),
+        )
+        products = np.zeros((count, len(vectors)))
+        for start in range(0, n_rows, max(1, height)):
+            own = vectors[:, start : start + height].T
+            for left in range(0, count, width):
+                columns = np.arange(left, min(left + width, count))
+                self.fill(buffer, columns, start, self.shift[columns], ones, ones[: len(own)])
+                products[left : left + width] += buffer[: columns.size, : len(own)] @ own
+        return np.ascontiguousarray(products.T)
+
+    def take(self, columns: Indices) -> Block:
         values = np.empty((columns.size, self.shape[0]), self.dtype)
         ones = np.ones(columns.size)
         self.fill(values, columns, 0, 0.0 * ones, ones, np.ones(self.shape[0]))
         return DenseColumnBlock.of(values.T).shifted(self.shift[columns])
+
+
+class DenseByColumn(ColumnBlock, DenseBlock):
+    def rmatmat(self, vectors: Floats) -> Floats:
+        many = len(vectors) >= MANY_VECTORS
+        return self.rmatmat_by_panels(vectors) if many else super().rmatmat(vectors)
 
 
 class DenseColumns(NamedTuple):
@@ -99,7 +128,7 @@ class DenseColumns(NamedTuple):
         return total, squares
 
 
-class DenseColumnBlock(ColumnBlock, DenseBlock):
+class DenseColumnBlock(DenseByColumn):
     def __init__(self, columns: DenseColumns) -> None:
         self.columns, self.shift, self.dtype = columns, columns.shift, columns.flat.dtype
         self.shape = (columns.length, columns.starts.size)

@@ -5,7 +5,7 @@ import numpy as np
 from distsparse.arrays import Array, Floats, Indices, read_only
 from distsparse.jit import entry, kernel
 from distsparse.matrix.block import Weights
-from distsparse.matrix.dense import DenseBlock, lines_of
+from distsparse.matrix.dense import MANY_VECTORS, DenseBlock, lines_of
 
 _STRIPE = 1024  # columns whose running sums stay in the nearest cache
 
@@ -26,6 +26,8 @@ class DenseRowBlock(DenseBlock):
         return product
 
     def rmatmat(self, vectors: Floats) -> Floats:
+        if len(vectors) >= MANY_VECTORS:
+            return self.rmatmat_by_panels(vectors)
         products = np.zeros((len(vectors), self.shape[1]))
         _rmatmat(*self._lines, self.shift, vectors, products)
         return products

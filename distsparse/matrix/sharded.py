@@ -1,7 +1,8 @@
 """The whole matrix, as one rank sees it. It knows which sums cross ranks."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, SupportsFloat, TypeAlias
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from distsparse.matrix.block import Block
 
 Layout: TypeAlias = Literal["samples", "features"]
 LAYOUTS: tuple[Layout, ...] = ("samples", "features")
+SMALL_GRAM_COLUMNS, MAX_GRAM_COLUMNS = 512, 4096
 
 
 class Axis(NamedTuple):
@@ -27,7 +29,7 @@ class Axis(NamedTuple):
         """Finish a reduction over this axis. Ranks get the same bits and may branch on them."""
         return self.comm.allreduce(partial, operation) if self.split else self.comm.agree(partial)
 
-    def sum(self, partial: float) -> float:
+    def sum(self, partial: SupportsFloat) -> float:
         return float(self.reduce(np.array([partial], dtype=float))[0])
 
     def dot(self, left: Floats, right: Floats) -> float:
@@ -43,6 +45,12 @@ class ShardedMatrix:
     block: Block
     comm: Communicator
     layout: Layout
+    gram_limit: int = MAX_GRAM_COLUMNS  # the widest Gram matrix that the memory budget allows
+
+    def affordable_gram_columns(self, stored: int) -> int:
+        """How wide a Gram matrix may be before passes over `stored` entries are the better buy."""
+        size = math.isqrt(stored // 2) if self.block.is_sparse else MAX_GRAM_COLUMNS
+        return min(max(size, SMALL_GRAM_COLUMNS), self.gram_limit)
 
     @property
     def samples(self) -> Axis:
@@ -63,6 +71,9 @@ class ShardedMatrix:
 
     def take(self, columns: Indices) -> "ShardedMatrix":
         return replace(self, block=self.block.take(columns))
+
+    def loaded(self) -> "ShardedMatrix":
+        return replace(self, block=self.block.load())
 
     def alone(self) -> "ShardedMatrix":
         """This rank's block as a matrix of its own."""

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from distsparse.arrays import Array, Floats, Indices, read_only
 from distsparse.jit import entry, kernel, method
 from distsparse.matrix.block import ColumnBlock, Weights
+from distsparse.simd import load, splat, store
 
 
 def _unsigned(indices: Array) -> Array:
@@ -71,8 +72,25 @@ class SparseBlock(ColumnBlock):
 
     @property
     def stored(self) -> int:
+        return int(self._counts().sum())
+
+    def column_bytes(self) -> Floats:
+        return self._counts() * (self.columns.values.itemsize + 4.0)
+
+    def _counts(self) -> Indices:
         starts, chosen = self.columns.starts, self.columns.chosen
-        return int((starts[chosen + 1] - starts[chosen]).sum())
+        return starts[chosen + 1] - starts[chosen]
+
+    def rmatmat(self, vectors: Floats) -> Floats:
+        if len(vectors) < 4 or self.stored < 4 * self.shape[0]:
+            return super().rmatmat(vectors)
+        # With a row's entries of eight vectors side by side, one cache miss serves them all.
+        products, by_row = np.empty((len(vectors), self.shape[1])), np.zeros((self.shape[0], 8))
+        for first in range(0, len(vectors), 8):
+            group = vectors[first : first + 8]
+            by_row[:, : len(group)] = group.T
+            _eight_products(self.columns, by_row.ravel(), np.empty(8), products[first : first + 8])
+        return products
 
     def gram(
         self, weights: Floats, columns: Indices, first: int, scale: Floats, dtype: Any
@@ -98,6 +116,20 @@ class SparseBlock(ColumnBlock):
     def row_counts(self) -> Floats:
         rows = self._matrix[:, self.columns.chosen].indices
         return np.bincount(rows, minlength=self.shape[0]).astype(float)
+
+
+@kernel
+def _eight_products(columns: SparseColumns, by_row: Floats, sums: Floats, products: Floats) -> None:
+    for j in range(columns.chosen.size):
+        rows, values = columns.rows[columns.span(j)], columns.values[columns.span(j)]
+        low = high = splat(0.0)
+        for k in range(rows.size):
+            value, at = splat(values[k]), 8 * np.intp(rows[k])
+            low, high = low + value * load(by_row, at), high + value * load(by_row, at + 4)
+        store(sums, 0, low)
+        store(sums, 4, high)
+        for lane in range(products.shape[0]):
+            products[lane, j] = sums[lane]
 
 
 @kernel

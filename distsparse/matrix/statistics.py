@@ -1,6 +1,5 @@
-"""The first pass over X: column means and spreads, which also finds entries that cannot be used."""
+"""Column means and spreads from the first pass over X, which also finds unusable entries."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +21,10 @@ class ColumnStatistics(NamedTuple):
     distant: Mask  # columns whose mean dwarfs their spread
 
 
-def column_statistics(matrix: ShardedMatrix, weights: Weights, labels: Indices) -> ColumnStatistics:
-    """Statistics under weights that sum to 1. `labels` name this rank's columns in errors."""
-    local = matrix.block.moments(weights)
+def column_statistics(
+    matrix: ShardedMatrix, weights: Weights, local: Floats, labels: Indices
+) -> ColumnStatistics:
+    """From the block's moments under weights that sum to 1. `labels` name its columns in errors."""
     if not local[1].max(initial=0.0) <= LARGEST_VALUE**2:
         column = labels[np.argmin(local[1] <= LARGEST_VALUE**2)]
         raise InputError(
@@ -42,16 +42,3 @@ def column_statistics(matrix: ShardedMatrix, weights: Weights, labels: Indices) 
         exact = squares - correction**2
         variance[again] = np.where(exact > (_CONSTANT * rough) ** 2, exact, 0.0)
     return ColumnStatistics(mean, rest, variance, distant & (variance > 0.0))
-
-
-def centered(
-    matrix: ShardedMatrix, statistics: ColumnStatistics
-) -> tuple[ShardedMatrix, Floats, Floats]:
-    """Subtract the means where that is free or needed.
-
-    Returns the new matrix, what was subtracted, and the means that its columns still have.
-    """
-    mean = statistics.mean
-    shift = mean * statistics.distant if matrix.block.is_sparse else mean
-    remaining = (mean - shift) + statistics.rest
-    return replace(matrix, block=matrix.block.shifted(shift)), shift, remaining

@@ -16,15 +16,21 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from distsparse.arrays import Array
+from distsparse.backends import open_backend
+from distsparse.data.batch import find_columns
+from distsparse.data.budget import parse_size
+from distsparse.data.dataset import Dataset, backend_for, is_dask
 from distsparse.data.parts import as_matrix
-from distsparse.data.svmlight import Dataset
+from distsparse.data.products import dataset_product
+from distsparse.data.schema import Encoding
 from distsparse.engine.job import Job, Schedule, WarmStart, require_number
-from distsparse.engine.launch import is_dask, launch
+from distsparse.engine.launch import Given, launch
 from distsparse.engine.progress import progress_display
 from distsparse.engine.result import Outcome, Status
+from distsparse.engine.selection import Selection
 from distsparse.errors import InputError
 from distsparse.losses import Logistic, Loss
+from distsparse.models.export import write_coefficients
 from distsparse.models.model_file import write
 from distsparse.models.parameters import Parameters
 from distsparse.models.prediction import (
@@ -52,6 +58,7 @@ def _is_logistic(model: "LinearModel") -> bool:
 
 
 class LinearModel(Parameters, BaseEstimator, ABC):
+    alpha: Any
     intercept_: Any  # a number, or for a classifier an array of one, as in scikit-learn
 
     @abstractmethod
@@ -62,7 +69,7 @@ class LinearModel(Parameters, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to an array, sparse matrix, data frame, Dask collection or `open_dataset(...)`."""
-        outcome = self._solve(self._schedule, X, y, sample_weight, offset)
+        outcome = self._solve(lambda: (self._schedule(), None), given(X, y, sample_weight, offset))
         return self._adopt(outcome, 0)
 
     def predict(self, X: Any, offset: Any = None) -> Any:
@@ -93,7 +100,12 @@ class LinearModel(Parameters, BaseEstimator, ABC):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `distsparse.load`. An existing one is replaced only by a whole one."""
         check_is_fitted(self)
-        write(path, self, self._outcome(), is_path=False)
+        write(path, self, self._outcome(), "model")
+
+    def export(self, path: str | os.PathLike[str], format: str = "csv") -> None:
+        """Write the non-zero coefficients as "csv", or as "plink" for `plink2 --score`."""
+        check_is_fitted(self)
+        write_coefficients(path, self._outcome(), format)
 
     def _schedule(self) -> Schedule:
         if self.alpha is not None:
@@ -101,25 +113,30 @@ class LinearModel(Parameters, BaseEstimator, ABC):
         return Schedule((1.0,)) if self._loss().quadratic else Schedule()
 
     def _solve(
-        self, schedule: Callable[[], Schedule], X: Any, y: Any, sample_weight: Any, offset: Any
+        self,
+        plan: Callable[[], tuple[Schedule, Selection | None]],
+        data: Given,
+        validation: Given | None = None,
     ) -> Outcome:
-        """Run the engine. `schedule` is called where its errors reach all ranks."""
-        given = {"y": y, "sample_weight": sample_weight, "offset": offset}
-        vectors = {name: vector for name, vector in given.items() if vector is not None}
+        """Run the engine. `plan` is called where its errors reach all ranks."""
 
         def make_job() -> Job:
-            if y is None and not isinstance(X, Dataset):
+            if "y" not in data.vectors and not isinstance(data.X, Dataset):
                 raise InputError(
                     f"{type(self).__name__} requires y to be passed, but the target y is None"
                 )
-            return self._job(self._loss(), self._penalty(), schedule(), self._warm_start())
+            schedule, selection = plan()
+            if validation and _names(validation.X) != _names(data.X):
+                raise InputError("the validation set has other column names than X")
+            return self._job(self._loss(), self._penalty(), schedule, self._warm_start(), selection)
 
         with progress_display(bool(self.verbose)) as report:
-            outcome = launch(
-                make_job, X, vectors, self.backend, self.shard_by, self.n_workers, report
-            )
-        _warn_unless_converged(outcome, self.tol)
-        return replace(outcome, feature_names=feature_names(X, outcome.coefs.shape[1]))
+            where = self.backend, self.shard_by, self.n_workers
+            outcome = launch(make_job, data, validation, *where, report)
+        _warn(outcome, self.tol)
+        if len(names := _names(data.X)) == outcome.coefs.shape[1]:
+            return replace(outcome, schema=replace(outcome.schema, encoding=Encoding(names)))
+        return outcome
 
     def _warm_start(self) -> WarmStart | None:
         if not (self.warm_start and hasattr(self, "coef_")):
@@ -143,9 +160,9 @@ class LinearModel(Parameters, BaseEstimator, ABC):
                 np.array([intercept]),
                 outcome.classes,
             )
-        if outcome.feature_names is not None:
-            self.feature_names_in_ = outcome.feature_names
-        self.n_features_in_, self.index_base_ = coef.shape[1], outcome.index_base
+        if (names := outcome.feature_names) is not None:
+            self.feature_names_in_ = names
+        self.n_features_in_, self.schema_ = coef.shape[1], outcome.schema
         self.alpha_, self.dual_gap_ = float(outcome.alphas[position]), float(outcome.gaps[position])
         self.result_ = replace(
             outcome.result,
@@ -167,20 +184,31 @@ class LinearModel(Parameters, BaseEstimator, ABC):
             statuses=[result.status],
             result=result,
             classes=getattr(self, "classes_", None),
-            index_base=self.index_base_,
-            feature_names=getattr(self, "feature_names_in_", None),
+            schema=self.schema_,
         )
-
-    def _predictor(self, link: Link | None) -> Predictor:
-        coef, intercept = np.ravel(self.coef_).astype(float), float(np.ravel(self.intercept_)[0])
-        return Predictor(coef, intercept, link, self.index_base_)
 
     def _predict(self, X: Any, offset: Any, link: Link | None) -> Any:
         check_is_fitted(self)
-        if not isinstance(X, Dataset):
-            X = X if is_dask(X) or hasattr(X, "columns") else as_matrix(X)
-            validate_data(self, _header(X), reset=False, skip_check_array=True)
-        return predict(self._predictor(link), X, offset)
+        coef, intercept = np.ravel(self.coef_).astype(float), float(np.ravel(self.intercept_)[0])
+        schema, predictor = self.schema_, Predictor(coef, intercept, link, None)
+        if isinstance(X, Dataset):
+            with open_backend(backend_for(self.backend, X)) as backend:
+                program = partial(dataset_product, coef, schema, parse_size(self.memory))
+                z, has_offset = backend.run(program, X, self.n_workers, None)
+            if has_offset and offset is not None:
+                raise InputError("the data set brings its own offset: do not pass one as well")
+            if schema.offset and not has_offset and offset is None:
+                raise InputError(
+                    f"the model needs the offset {schema.offset!r}, which the data lack"
+                )
+            return predictor.finish(z, offset)
+        if schema.from_files and schema.encoding and not schema.variants and hasattr(X, "columns"):
+            if schema.offset and offset is None:
+                offset = X[find_columns([schema.offset], X.columns, "X")[0]]
+            return predict(replace(predictor, encoding=schema.encoding), X, offset)
+        X = X if is_dask(X) or hasattr(X, "columns") else as_matrix(X)
+        validate_data(self, _header(X), reset=False, skip_check_array=True)
+        return predict(predictor, X, offset)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -200,14 +228,25 @@ def _header(X: Any) -> Any:
     return X._meta if is_dask(X) and hasattr(X, "columns") else X
 
 
-def feature_names(X: Any, n_features: int) -> Array | None:
-    """The column names, if X has one string for each of the model's columns."""
+def given(
+    X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, groups: Any = None
+) -> Given:
+    vectors = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
+    return Given(X, {name: vector for name, vector in vectors.items() if vector is not None})
+
+
+def _names(X: Any) -> list[str]:
+    """The column names, if all are strings."""
     names = list(getattr(X, "columns", ()))
-    named = len(names) == n_features and all(isinstance(name, str) for name in names)
-    return np.array(names, dtype=object) if named else None
+    return list(map(str, names)) if all(isinstance(name, str) for name in names) else []
 
 
-def _warn_unless_converged(outcome: Outcome, tol: float) -> None:
+def _warn(outcome: Outcome, tol: float) -> None:
+    if count := outcome.schema.left_out:
+        warnings.warn(f"{count:,} samples have no phenotype and were left out", stacklevel=4)
+    if outcome.scores is not None and (count := np.isnan(outcome.scores).any(axis=1).sum()):
+        message = f"{count} alphas did not converge on every fold and could not be chosen"
+        warnings.warn(f"{message}; raise max_iter or tol.", ConvergenceWarning, stacklevel=4)
     failed = [at for at, status in enumerate(outcome.statuses) if status != Status.CONVERGED]
     if failed:
         at, others = failed[0], f" and {len(failed) - 1} other alphas" if failed[1:] else ""

@@ -17,6 +17,7 @@ class SparseGLM(LinearModel):
     `alpha` defaults to 1 for the squared loss and to 0.01 x alpha_max for the others.
     """
 
+    alpha: float | None = None
     _: KW_ONLY
     loss: str | Loss = "squared"
     penalty: str | Penalty | None = None

@@ -38,6 +38,7 @@ class SparseLogisticRegression(LinearModel):
     `alpha` defaults to 0.01 x alpha_max, and is then found in `alpha_`.
     """
 
+    alpha: float | None = None
     _: KW_ONLY
     l1_ratio: float = 1.0
 

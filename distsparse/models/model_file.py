@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from distsparse.atomic import replacing
+from distsparse.data.schema import Schema
 from distsparse.engine.result import Outcome, Progress, Result, Status
 from distsparse.errors import InputError
 from distsparse.losses import LOSSES
@@ -28,14 +29,12 @@ class Stored(NamedTuple):
     estimator: str
     parameters: dict[str, Any]
     outcome: Outcome
-    is_path: bool
+    kind: str  # "model" or "path"
 
 
-def write(path: str | os.PathLike[str], estimator: Any, outcome: Outcome, is_path: bool) -> None:
-    if not type(estimator).__module__.startswith("distsparse."):
-        raise InputError(f"only distsparse's own estimators can be saved, not {type(estimator)}")
+def write(path: str | os.PathLike[str], estimator: Any, outcome: Outcome, kind: str) -> None:
     arrays = {name: getattr(outcome, name) for name in _PER_ALPHA}
-    coefs, classes, names = outcome.coefs, outcome.classes, outcome.feature_names
+    coefs, classes = outcome.coefs, outcome.classes
     arrays |= {
         "coef_values": coefs.data,
         "coef_columns": coefs.indices,
@@ -43,18 +42,17 @@ def write(path: str | os.PathLike[str], estimator: Any, outcome: Outcome, is_pat
     }
     if classes is not None:
         arrays["classes"] = np.array(classes.tolist()) if classes.dtype == object else classes
+    if outcome.scores is not None:
+        arrays["scores"] = outcome.scores
     header = {
         "format": FORMAT,
         "version": VERSION,
-        "kind": "path" if is_path else "model",
+        "kind": kind,
         "estimator": type(estimator).__name__,
-        "parameters": {
-            name: _encode(name, value, arrays)
-            for name, value in estimator.get_params(False).items()
-        },
+        "parameters": _parameters(estimator, arrays),
         "n_features": coefs.shape[1],
-        "feature_names": None if names is None else names.tolist(),
-        "index_base": outcome.index_base,
+        "schema": outcome.schema.to_json(),
+        "chosen": outcome.chosen,
         "statuses": outcome.statuses,
         "result": vars(outcome.result),
     }
@@ -84,7 +82,7 @@ def _stored(header: dict[str, Any], arrays: dict[str, Any]) -> Stored:
     entries = arrays["coef_values"], arrays["coef_columns"], arrays["coef_starts"]
     coefs = sp.csr_array(entries, (arrays["alphas"].size, header["n_features"]))
     coefs.check_format()
-    result, names = header["result"], header["feature_names"]
+    result = header["result"]
     history = [Progress(*entry) for entry in result["history"]]
     outcome = Outcome(
         **{name: arrays[name] for name in _PER_ALPHA},
@@ -92,11 +90,20 @@ def _stored(header: dict[str, Any], arrays: dict[str, Any]) -> Stored:
         statuses=[Status(status) for status in header["statuses"]],
         result=Result(**result | {"status": Status(result["status"]), "history": history}),
         classes=arrays.get("classes"),
-        index_base=header["index_base"],
-        feature_names=None if names is None else np.array(names, dtype=object),
+        schema=Schema.from_json(header["schema"]),
+        scores=arrays.get("scores"),
+        chosen=header["chosen"],
     )
     parameters = {name: _decode(value, arrays) for name, value in header["parameters"].items()}
-    return Stored(header["estimator"], parameters, outcome, header["kind"] == "path")
+    return Stored(header["estimator"], parameters, outcome, header["kind"])
+
+
+def _parameters(estimator: Any, arrays: dict[str, Any]) -> dict[str, Any]:
+    if not type(estimator).__module__.startswith("distsparse."):
+        raise InputError(f"only distsparse's own estimators can be saved, not {type(estimator)}")
+    return {
+        name: _encode(name, value, arrays) for name, value in estimator.get_params(False).items()
+    }
 
 
 def _encode(name: str, value: Any, arrays: dict[str, Any]) -> Any:
@@ -121,6 +128,10 @@ def _encode(name: str, value: Any, arrays: dict[str, Any]) -> Any:
             _encode(f"{side}_bound", each, arrays)
             for side, each in zip(("lower", "upper"), value, strict=True)
         ]
+    if name == "estimator":
+        return {"estimator": type(value).__name__, "parameters": _parameters(value, arrays)}
+    if name == "cv":
+        return None  # a splitter is code, and its folds are only for the data that it split
     if name in ("loss", "penalty", "solver"):
         raise InputError(f"a model file can name only distsparse's own {name}, not {value!r}")
     arrays[f"parameter_{name}"] = np.asarray(value, dtype=float)
@@ -132,6 +143,8 @@ def _decode(value: Any, arrays: dict[str, Any]) -> Any:
         return tuple(_decode(each, arrays) for each in value)
     if not isinstance(value, dict):
         return value
+    if "estimator" in value:
+        return value["estimator"], {k: _decode(v, arrays) for k, v in value["parameters"].items()}
     if "array" in value:
         return arrays[value["array"]][()]
     return _SETTINGS[value["class"]](**{k: _decode(v, arrays) for k, v in value["fields"].items()})

@@ -8,7 +8,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from distsparse.arrays import Floats
+from distsparse.data.budget import parse_size
 from distsparse.engine.job import Job, Schedule, WarmStart, require_number
+from distsparse.engine.selection import Selection
 from distsparse.errors import InputError
 from distsparse.losses import Loss
 from distsparse.penalties import Penalty
@@ -18,7 +20,6 @@ from distsparse.solvers.choice import possible_choices
 
 @dataclass(eq=False, repr=False)
 class Parameters:
-    alpha: float | None = None
     _: KW_ONLY
     fit_intercept: bool = True
     standardize: bool = False
@@ -32,11 +33,17 @@ class Parameters:
     shard_by: str = "auto"
     backend: str = "auto"
     n_workers: int | None = None
+    memory: int | str | None = None
     random_state: Any = 0
     verbose: bool | int = False
 
     def _job(
-        self, loss: Loss, penalty: Penalty, schedule: Schedule, start: WarmStart | None
+        self,
+        loss: Loss,
+        penalty: Penalty,
+        schedule: Schedule,
+        start: WarmStart | None,
+        selection: Selection | None,
     ) -> Job:
         for name in ("fit_intercept", "standardize", "positive", "warm_start"):
             if not isinstance(getattr(self, name), bool | np.bool_):
@@ -64,6 +71,8 @@ class Parameters:
             max_iter=int(self.max_iter),
             seed=int(seed),
             warm_start=start,
+            memory=parse_size(self.memory),
+            selection=selection,
         )
 
     def _bounds(self) -> tuple[Floats, Floats]:

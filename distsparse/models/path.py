@@ -11,7 +11,7 @@ from sklearn.base import clone
 from distsparse.engine.job import Schedule, require_number
 from distsparse.engine.result import Outcome
 from distsparse.errors import InputError
-from distsparse.models.base import LinearModel
+from distsparse.models.base import LinearModel, given
 from distsparse.models.model_file import write
 
 
@@ -21,15 +21,17 @@ class Path(Outcome):
 
     estimator: Any = None  # unfitted, with the settings that the path was made with
 
-    def model(self, position: int = -1) -> LinearModel:
-        """The fitted estimator at `alphas[position]`."""
+    def model(self, position: int | None = None) -> LinearModel:
+        """The fitted estimator at `alphas[position]`: by default the chosen one, or the last."""
+        if position is None:
+            position = -1 if self.chosen is None else self.chosen
         position = range(self.alphas.size)[position]
         model = clone(self.estimator).set_params(alpha=float(self.alphas[position]))
         return model._adopt(self, position)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `distsparse.load`."""
-        write(path, self.estimator, self, is_path=True)
+        write(path, self.estimator, self, "path")
 
 
 def fit_path(
@@ -49,11 +51,13 @@ def fit_path(
     """
     if not isinstance(estimator, LinearModel):
         raise InputError(f"fit_path needs a distsparse estimator, not {estimator!r}")
-    outcome = estimator._solve(lambda: _schedule(alphas, min_ratio), X, y, sample_weight, offset)
+    outcome = estimator._solve(
+        lambda: (schedule_of(alphas, min_ratio), None), given(X, y, sample_weight, offset)
+    )
     return Path(**vars(outcome), estimator=clone(estimator))
 
 
-def _schedule(alphas: Any, min_ratio: float | None) -> Schedule:
+def schedule_of(alphas: Any, min_ratio: float | None) -> Schedule:
     if isinstance(alphas, Integral) and int(alphas) >= 1:
         if min_ratio is not None:
             require_number("min_ratio", min_ratio, 1e-300, np.inf if alphas == 1 else 1.0)

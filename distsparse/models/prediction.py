@@ -1,23 +1,18 @@
-"""Predicting from arrays, data sets and Dask collections."""
+"""Predicting from arrays, data frames and Dask collections."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.special import expit, log_expit
 
 from distsparse.arrays import Array, Floats
-from distsparse.backends.base import Backend, Reporter
-from distsparse.backends.communicator import Communicator
-from distsparse.backends.threads import Threads
-from distsparse.data.parts import as_matrix, as_vector
-from distsparse.data.svmlight import Dataset
-from distsparse.engine.launch import is_dask
+from distsparse.data.dataset import is_dask
+from distsparse.data.parts import as_vector
+from distsparse.data.products import product
+from distsparse.data.schema import Encoding
 from distsparse.errors import InputError
-from distsparse.matrix.assemble import block_of
 
 Link: TypeAlias = Callable[[Floats], Array]
 
@@ -39,9 +34,13 @@ class Predictor:
     coef: Floats
     intercept: float
     link: Link | None
-    index_base: int | None
+    encoding: Encoding | None  # for data frames, if they are to be matched by name
 
     def __call__(self, X: Any, offset: Any = None) -> Array:
+        if self.encoding:
+            from distsparse.data.encode import encode_frame
+
+            X = encode_frame(X, self.encoding)
         return self.finish(product(X, self.coef), offset)
 
     def finish(self, z: Floats, offset: Any) -> Array:
@@ -54,44 +53,12 @@ class Predictor:
         return self.link(z) if self.link else z
 
 
-def product(X: Any, coef: Floats) -> Floats:
-    X = as_matrix(X)
-    values = X.data if sp.issparse(X) else X
-    with np.errstate(all="ignore"):
-        suspect = values.dtype.kind == "f" and not np.isfinite(values.sum())
-    if suspect and not np.isfinite(values).all():
-        raise InputError("X contains NaN or infinity")
-    return X @ coef if sp.issparse(X) else block_of(X).matvec(coef)
-
-
 def predict(predictor: Predictor, X: Any, offset: Any) -> Any:
-    if isinstance(X, Dataset):
-        return predictor.finish(dataset_product(predictor, X, Threads(), None), offset)
     if not is_dask(X):
         return predictor(X, offset)
     if hasattr(X, "columns"):
         return _on_frame(predictor, X, offset)
     return _on_array(predictor, X, offset)
-
-
-def dataset_product(
-    predictor: Predictor, dataset: Dataset, backend: Backend, n_workers: int | None
-) -> Floats:
-    """X times the coefficients. Each rank streams through its share of the files."""
-    base = predictor.index_base if dataset.index_base is None else dataset.index_base
-    if base is None:
-        raise InputError(
-            "the model was not fitted to svmlight files, so say where their indices start: "
-            "index_base=0 or 1 (--index-base)"
-        )
-    return backend.run(partial(_share_product, predictor.coef, base), dataset, n_workers, None)
-
-
-def _share_product(
-    coef: Floats, base: int, comm: Communicator, dataset: Dataset, report: Reporter | None
-) -> Floats:
-    own = [batch @ coef for batch in dataset.batches(comm, base, coef.size)]
-    return np.concatenate(comm.allgather(np.concatenate([np.empty(0), *own])))
 
 
 def _on_array(predictor: Predictor, X: Any, offset: Any) -> Any:

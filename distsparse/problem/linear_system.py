@@ -44,7 +44,7 @@ def hessian_inverse(
     """
     matrix, count, scale = problem.matrix, center.size, np.sqrt(diagonal + ridge)
     total, stored = matrix.samples.complete(np.array([rows.sum(), matrix.block.stored]))
-    if not 1 < count <= matrix.block.affordable_gram_columns(int(stored)) // 2:
+    if not 1 < count <= matrix.affordable_gram_columns(int(stored)) // 2:
         return lambda residual: residual / scale**2
     local = matrix.block.gram(rows, np.arange(count), 0, scale, np.float64)
     means = np.sqrt(total) * center / scale

@@ -59,6 +59,17 @@ class Problem:
             variance=self.variance[columns],
         )
 
+    def on(self, matrix: ShardedMatrix, columns: Indices) -> "Problem":
+        """Like `take`, given those columns' matrix; and a problem in its own right."""
+        return replace(
+            self,
+            matrix=matrix,
+            penalty=self.penalty.take(columns),
+            columns=np.arange(columns.size),
+            center=self.center[columns],
+            variance=self.variance[columns],
+        )
+
     def predict(self, coef: Floats, intercept: float) -> Floats:
         z = self.matrix.matvec(coef)
         z += intercept

@@ -50,11 +50,14 @@ def possible_choices(solver: Any, shard_by: Any, penalty: Penalty) -> list[Choic
     )
 
 
-def choose(choices: list[Choice], found: Survey) -> Choice:
-    """Leave data where they lie; otherwise shard wide sparse data by features, the rest by rows."""
+def choose(choices: list[Choice], found: Survey, ranks: int) -> Choice:
+    """Leave arrays where they lie. Shard wide sparse data by features, the rest by rows."""
     n_rows, n_columns = found.shape
-    wide = n_columns > _FEW_COLUMNS and found.sparse
+    # Ranks that share a stored band of rows would each read all of it.
+    few_bands = found.shared and len({top for (top, _), _ in found.shared}) < ranks
+    is_packed = found.schema and found.schema.variants
+    wide = n_columns > _FEW_COLUMNS and bool(found.sparse or (few_bands and is_packed))
     if choices[0][0].name in ("admm", "fista"):  # they send the axis that they do not split
         wide = wide or n_columns > n_rows
-    preferred = "features" if wide else "samples"
-    return min(choices, key=lambda choice: (choice[1] not in found.lying, choice[1] != preferred))
+    preferred, lying = "features" if wide else "samples", () if found.schema else found.lying
+    return min(choices, key=lambda choice: (choice[1] not in lying, choice[1] != preferred))

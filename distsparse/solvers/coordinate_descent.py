@@ -1,5 +1,6 @@
 """The one coordinate-descent sweep, for any quadratic model and any separable penalty."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -51,6 +52,7 @@ class _OnData(NamedTuple):
     """The model in terms of X itself. The state is each row's slope, and last their sum."""
 
     columns: Any
+    places: Indices  # of each of the problem's columns, within its strip
     rows: Weights
     total: float
     center: Floats
@@ -58,11 +60,11 @@ class _OnData(NamedTuple):
 
     @method
     def slope(self, j: int, coef: float, state: Floats) -> float:
-        return self.columns.column_dot(j, state) - self.center[j] * state[-1]
+        return self.columns.column_dot(self.places[j], state) - self.center[j] * state[-1]
 
     @method
     def move(self, j: int, change: float, state: Floats) -> None:
-        self.columns.column_add(j, change, self.rows, state)
+        self.columns.column_add(self.places[j], change, self.rows, state)
         state[-1] += change * self.center[j] * self.total
 
 
@@ -70,39 +72,45 @@ class LocalDescent:
     """Passes over a rank's own columns. Acceleration needs the same order every round."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        self._columns = problem.matrix.block.by_column().columns
-        self._terms = terms_of(problem.penalty)
-        self._order = rng.permutation(problem.columns.size)
+        self._block, self._terms = problem.matrix.block.by_column(), terms_of(problem.penalty)
+        self._turns = rng.permutation(problem.columns.size)
+        self._places = np.empty_like(self._turns)
+        self._resident = None if self._block.is_streamed else list(self._strips())
+
+    def _strips(self) -> Iterator[tuple[Any, Indices]]:
+        for columns, strip in self._block.strips():
+            self._places[columns] = np.arange(columns.size)
+            yield strip.columns, columns[np.argsort(self._turns[columns])]
 
     def __call__(
         self, curvature: Curvature, slopes: Floats, coef: Floats, passes: int, change: Floats
     ) -> Floats:
         """New coefficients. `change` gets their effect on the predictions, columns centred."""
         state, new = np.empty(slopes.size + 1), coef.copy()
-        model = _OnData(self._columns, *curvature)
-        _descend(model, self._terms, self._order, passes, slopes, state, new, change)
+        before = _begin(slopes, state)
+        # A strip from disk gets all its passes while it is at hand.
+        laps, repeats = (1, passes) if self._resident is None else (passes, 1)
+        for lap in range(laps):
+            for columns, order in self._resident or self._strips():
+                model = _OnData(columns, self._places, *curvature)
+                for repeat in range(repeats):
+                    sweep(model, self._terms, order, new, state, lap + repeat == 0)
+        _finish(curvature.rows, slopes, state, (state[-1] - before) / curvature.total, change)
         return new
 
 
 @kernel
-def _descend(
-    model: _OnData,
-    terms: Terms,
-    order: Indices,
-    passes: int,
-    slopes: Floats,
-    state: Floats,
-    coef: Floats,
-    change: Floats,
-) -> None:
-    before = 0.0
+def _begin(slopes: Floats, state: Floats) -> float:
+    total = 0.0
     for i in range(slopes.size):
         state[i] = slopes[i]
-        before += slopes[i]
-    state[-1] = before
-    for done in range(passes):
-        sweep(model, terms, order, coef, state, done == 0)
-    mean_change = (state[-1] - before) / model.total
+        total += slopes[i]
+    state[-1] = total
+    return total
+
+
+@kernel
+def _finish(rows: Weights, slopes: Floats, state: Floats, mean: float, change: Floats) -> None:
     for i in range(slopes.size):
-        weight = entry(model.rows, i)
-        change[i] = (state[i] - slopes[i]) / weight - mean_change if weight > 0.0 else 0.0
+        weight = entry(rows, i)
+        change[i] = (state[i] - slopes[i]) / weight - mean if weight > 0.0 else 0.0

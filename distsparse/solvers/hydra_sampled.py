@@ -80,7 +80,7 @@ def sampled_steps(
             intercept += shift
             drawn = rng.choice(width, tau, replace=False)
             drawn = drawn[drawn < count]
-            columns, stretch = block.take(drawn), theta * width / tau
+            columns, stretch = block.take(drawn).load(), theta * width / tau
             metric = stretch * sampled_metric[drawn]
             target = base[drawn] - columns.rmatvec(expansion.slopes) / metric
             move = problem.penalty.take(drawn).prox(target, metric) - base[drawn]

@@ -43,7 +43,7 @@ class Newton(Solver):
         n_rows, stored = matrix.samples.reduce(
             np.array([matrix.block.shape[0], matrix.block.stored])
         )
-        limit = self.max_gram_columns or matrix.block.affordable_gram_columns(stored)
+        limit = self.max_gram_columns or matrix.affordable_gram_columns(stored)
         stepper = _Stepper(memory, limit, n_rows)
         while True:
             if following := stepper.step(point, workspace.shortfall):

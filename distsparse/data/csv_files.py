@@ -1,0 +1,232 @@
+"""Delimited text: DuckDB finds the dialect in a sample, and Arrow parses each rank's share."""
+
+import csv
+import io
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from distsparse.backends.communicator import Communicator
+from distsparse.data import lines
+from distsparse.data.batch import Batch, Column, ColumnKind, find_columns, merge_columns
+from distsparse.errors import InputError
+
+_HEAD_BYTES, _HEAD_LINES, _SNIFFED_LINES = 1 << 18, 30, 200
+_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
+_TRUTHS = {"true_values": ["TRUE", "True", "true"], "false_values": ["FALSE", "False", "false"]}
+_TRUTH_WORDS = {word for words in _TRUTHS.values() for word in words}
+_TYPES = {"truth": pa.bool_(), "text": pa.string()}
+_NUMBERS = {
+    mark: re.compile(rf"[+-]?((\d+\{mark}?\d*|\{mark}\d+)(e[+-]?\d+)?|inf(inity)?)", re.I | re.A)
+    for mark in ".,"
+}
+_LIKE_A_NUMBER = re.compile(r"\W*\d[\d.,'\s]*(e[+-]?\d+)?\W*", re.I)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    names: list[str]
+    skipped: int  # bytes before the first row
+    sample: list[list[str]]
+
+    def starts_record(self, line: bytes) -> bool:
+        """False for nearly all lines that go on with a quoted value from the line before."""
+        delimiter, parts = self.delimiter.encode(), self.tidy(line).split(b'"')
+        if len(parts) % 2 == 0:
+            return parts[-2].endswith(delimiter)
+        return sum(part.count(delimiter) for part in parts[::2]) == len(self.names) - 1
+
+    def tidy(self, text: bytes) -> bytes:
+        return _tidy(text, self.delimiter, len(self.names))
+
+    def records(self, text: bytes) -> Iterator[tuple[int, list[str]]]:
+        """Each row with the number of lines before its last one. Slow: for samples and errors."""
+        reader = csv.reader(
+            io.StringIO(text.decode(errors="replace"), newline=""), delimiter=self.delimiter
+        )
+        return ((reader.line_num - 1, row) for row in reader if row)
+
+
+def _tidy(text: bytes, delimiter: str, count: int) -> bytes:
+    """Without aligning spaces, and with the empty rows of spreadsheets as blank lines."""
+    if delimiter == " ":
+        text = re.sub(rb"(?m)^ +| +(?=\r?$)| (?= )", b"", text.replace(b"\t", b" "))
+    marks = (delimiter * (count - 1)).encode()
+    if marks and (text.startswith(marks) or b"\n" + marks in text):
+        text = re.sub(rb"(?m)^%s(?=\r?$)" % re.escape(marks), b"", text)
+    return text
+
+
+def _sniff(sample: bytes, file: Path) -> tuple[str, int]:
+    """The delimiter, and how many lines stand above the header."""
+    import duckdb
+
+    query = """select Delimiter, SkipRows from sniff_csv(?, header = true, all_varchar = true,
+        quote = '"', escape = '"', comment = '', max_line_size = ?, buffer_size = ?)"""
+    with tempfile.NamedTemporaryFile() as copy, duckdb.connect(config={"threads": 1}) as database:
+        copy.write(sample)
+        copy.flush()
+        try:
+            size = len(sample) + 1000
+            [found] = database.execute(query, [copy.name, size, 2 * size]).fetchall()
+        except duckdb.Error as error:
+            raise InputError(
+                f"{file} does not start with a header and rows that have equally many values"
+            ) from error
+    return found
+
+
+def dialect_of(file: Path, like: Dialect | None = None) -> Dialect:
+    with lines.opened(file) as stream:
+        start = stream.tell()
+        head = b"".join(islice(stream, _HEAD_LINES)) + stream.read(_HEAD_BYTES) + stream.readline()
+        is_whole = not stream.read(1)
+    every = head.splitlines(keepends=True)
+    ends = zip(every, islice(accumulate(map(len, every), initial=start), 1, None), strict=True)
+    kept = [(line.rstrip(b"\r\n"), end) for line, end in ends if line.strip(b' \t\r\n,;|"')]
+    if not kept:
+        raise InputError(f"{file} is empty")
+    try:
+        texts = [line.decode() for line, _ in kept]
+    except UnicodeDecodeError as error:
+        raise InputError(f"{file} is not UTF-8 text: {error}") from None
+
+    def fields(at: int, delimiter: str) -> list[str]:
+        line = _tidy(kept[at][0], delimiter, 0).decode()
+        return [name.strip() for name in next(csv.reader([line], delimiter=delimiter))]
+
+    if like and fields(0, like.delimiter) == like.names:
+        delimiter, header = like.delimiter, 0
+    else:
+        quotes = accumulate(text.count('"') for text in texts[:_SNIFFED_LINES])
+        count = max((at + 1 for at, seen in enumerate(quotes) if seen % 2 == 0), default=1)
+        delimiter, header = _sniff("\n".join([*texts[:count], ""]).encode(), file)
+        if all(len(fields(at, delimiter)) == 1 for at in (header, count - 1)):
+            delimiter = " " if len(fields(count - 1, " ")) > 1 else delimiter
+        # A spreadsheet pads its title line to the table's width.
+        while (
+            header + 1 < count
+            and len(padded := fields(header, delimiter)) > 1
+            and not any(padded[1:])
+        ):
+            header += 1
+    dialect = Dialect(delimiter, fields(header, delimiter), kept[header][1], [])
+    rows = [row for _, row in dialect.records(dialect.tidy(head[dialect.skipped - start :]))]
+    dialect.sample.extend(
+        row for row in rows[: None if is_whole else -1] if len(row) == len(dialect.names)
+    )
+    if repeated := [name for name, count in Counter(dialect.names).items() if name and count > 1]:
+        raise InputError(f"{file} has two columns named {repeated[0]!r}")
+    return dialect
+
+
+@dataclass(frozen=True)
+class CsvFiles:
+    files: tuple[Path, ...]
+    decimal: str | None = None
+
+    def columns(self, comm: Communicator) -> dict[str, Column]:
+        known: dict[str, Column] = {}
+        dialect = None
+        for file in self.files if comm.rank == 0 else ():
+            dialect = dialect_of(file, dialect)
+            merge_columns(known, self._columns(file, dialect), file)
+            if all(column.kind != "empty" for column in known.values()):
+                break
+        return comm.broadcast(known)
+
+    def _columns(self, file: Path, dialect: Dialect) -> dict[str, Column]:
+        number, columns = _NUMBERS[self._decimal(file, dialect)], {}
+        for at, name in enumerate(dialect.names):
+            values = {row[at].strip() for row in dialect.sample}.difference(_MISSING)
+            if not name or (at == 0 and name == "Unnamed: 0"):
+                if at and values:
+                    raise InputError(f"{file}: column {at + 1} has values but no name")
+            elif words := {value for value in values if not number.fullmatch(value)}:
+                alike = sum(bool(_LIKE_A_NUMBER.fullmatch(value)) for value in values)
+                columns[name] = Column("truth" if values <= _TRUTH_WORDS else "text")
+                if 2 * alike > len(values):
+                    columns[name] = Column("unclear", f"looks numeric but holds {min(words)!r}")
+            else:
+                columns[name] = Column("number" if values else "empty")
+        return columns
+
+    def _decimal(self, file: Path, dialect: Dialect) -> str:
+        if self.decimal:
+            return self.decimal
+        values = {value.strip() for row in dialect.sample for value in row if "," in value}
+        commas = {value for value in values if _NUMBERS[","].fullmatch(value)}
+        points = (value for row in dialect.sample for value in row if "." in value)
+        if not commas or any(_NUMBERS["."].fullmatch(value.strip()) for value in points):
+            return "."
+        if all(map(_GROUPED.fullmatch, commas)):
+            raise InputError(
+                f"{file}: the comma in {min(commas)!r} may mark decimals or thousands. Give "
+                "decimal=',' (--decimal ,) for decimals, or save it without thousands separators"
+            )
+        return ","
+
+    def batches(
+        self, comm: Communicator, kinds: dict[str, ColumnKind], size: int
+    ) -> Iterator[Batch]:
+        dialect = None
+        for share in lines.shares(self.files, comm):
+            dialect = dialect_of(share.file, dialect)
+            own = find_columns(kinds, filter(None, dialect.names), share.file)
+            types = {
+                name: _TYPES.get(kind, pa.float64())
+                for name, kind in zip(own, kinds.values(), strict=True)
+            }
+            converting = arrow_csv.ConvertOptions(
+                column_types=types,
+                include_columns=own,
+                null_values=_MISSING,
+                strings_can_be_null=True,
+                decimal_point=self._decimal(share.file, dialect),
+                **_TRUTHS,
+            )
+            for position, raw in lines.chunks(share, size, dialect.skipped, dialect.starts_record):
+                comm.check()
+                if (text := dialect.tidy(raw)).isspace() or not text:
+                    continue
+                place = partial(_place, share.file, position, dialect, text)
+                try:
+                    table = _parse(text, dialect, converting)
+                except pa.ArrowInvalid as error:
+                    raise InputError(_explain(str(error), dialect, place)) from None
+                yield Batch((share.number, position), table.rename_columns(list(kinds)), place)
+
+
+def _parse(text: bytes, dialect: Dialect, converting: Any) -> Any:
+    reading = arrow_csv.ReadOptions(
+        use_threads=False, block_size=len(text) + 1, column_names=dialect.names
+    )
+    parsing = arrow_csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True)
+    return arrow_csv.read_csv(pa.BufferReader(text), reading, parsing, converting)
+
+
+def _place(file: Path, position: int, dialect: Dialect, text: bytes, row: int) -> str:
+    before, _ = next(islice(dialect.records(text), row, None), (0, None))
+    return f"{file}, line {lines.line_number(file, position) + before}"
+
+
+def _explain(message: str, dialect: Dialect, place: Any) -> str:
+    """Arrow counts rows within the chunk and columns by number."""
+    row, column = (re.search(rf"{word} #(\d+): ", message) for word in ("Row", "column"))
+    where = place(int(row[1]) - 1 if row else 0)
+    cause = message[max((each.end() for each in (row, column) if each), default=0) :][:200]
+    if not column:
+        return f"{where}: {cause}"
+    advice = "" if "UTF8" in cause else ". Mend it, or name the column as categorical or ignored"
+    return f"{where}, column {dialect.names[int(column[1])]!r}: {cause}{advice}"

@@ -1,0 +1,83 @@
+"""The columns that are worth keeping in memory, and the one pass that checks all the others."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distsparse.arrays import Floats, Indices, Mask
+from distsparse.engine.track import Track
+from distsparse.matrix.sharded import ShardedMatrix
+
+_COLUMN_BYTES = 150  # in the vectors of a problem on the pool
+_FULL = 0.9
+_FEWEST_NEW, _NEW_ON_DISK = 16, 200
+
+# Claims on a place in the pool. The higher always wins; within one, the stronger pull does.
+LIKELY, NEEDED, URGENT = 0, 1, 2
+
+
+class Dual(NamedTuple):
+    """What a pass is to find out about one dual point."""
+
+    track: Track
+    alpha: float
+    claim: int  # of the columns that would enter
+    outlook: float  # if positive, the weight with which it speaks for alphas still to come
+
+
+class Pool:
+    def __init__(self, matrix: ShardedMatrix, pass_bytes: float, is_streamed: bool) -> None:
+        self._matrix, self._pass_bytes, self._is_streamed = matrix, pass_bytes, is_streamed
+        costs = matrix.block.column_bytes() + _COLUMN_BYTES
+        self._costs = matrix.samples.reduce(costs, np.maximum) if matrix.samples.split else costs
+        self._merits = np.zeros(costs.size)
+
+    def vote(self, columns: Indices, urges: Floats, claim: int) -> None:
+        """`urges` are entry alphas over the alpha being solved."""
+        merits = np.where(np.isinf(urges), np.inf, claim + 1.0 - 1.0 / (1.0 + urges))
+        self._merits[columns] = np.maximum(self._merits[columns], merits)
+
+    def choose(self, held: Mask, capacity: float) -> tuple[Indices, ShardedMatrix] | None:
+        """The next pool, or None for all columns. One that exceeds `capacity` stays on disk."""
+        matrix, costs, merits = self._matrix, self._costs, self._merits
+        held = held | np.isinf(merits)
+        others = np.flatnonzero((merits > 0.0) & ~held)
+        others = others[np.argsort(-merits[others], kind="stable")]
+        merits[:], spent = 0.0, costs[held].sum()
+        count = int(np.searchsorted(np.cumsum(costs[others]), capacity - spent))
+        if spent > _FULL * capacity or count < min(_FEWEST_NEW, others.size):
+            count = max(_NEW_ON_DISK, int(np.count_nonzero(held)))
+        held[others[:count]] = True
+        columns = matrix.features.agree(np.flatnonzero(held))
+        size = costs[columns].sum()
+        overflows, chosen, every = matrix.features.reduce(
+            np.array([size > capacity, size, costs.sum()])
+        )
+        if overflows and 2 * chosen > every:
+            return None
+        part = matrix.take(columns)
+        return columns, part.loaded() if size <= capacity else part
+
+    def check(self, pool: Indices, duals: list[Dual], vectors: Floats) -> Floats:
+        """Each dual point's largest entry alpha outside the pool. It also takes their votes."""
+        matrix, largest = self._matrix, np.zeros(len(duals))
+        outside = np.delete(np.arange(self._costs.size), pool)
+        width = max(1, int(self._pass_bytes // (24 * len(duals))))
+        for start in range(0, outside.size, width):
+            columns = outside[start : start + width]
+            if self._is_streamed or width < self._costs.size:
+                pulls = matrix.take(columns).rmatmat(vectors)
+            else:  # taking columns may copy them
+                pulls = matrix.rmatmat(vectors).take(columns, axis=1)
+            track = None
+            for at, (dual, pull) in enumerate(zip(duals, pulls, strict=True)):
+                if dual.track is not track:
+                    track, penalty = dual.track, dual.track.problem.penalty.take(columns)
+                entry = penalty.entry_alphas(pull)
+                largest[at] = max(largest[at], entry.max())
+                if dual.claim > LIKELY:
+                    entering = np.flatnonzero(entry > dual.alpha)
+                    self.vote(columns[entering], entry[entering] / dual.alpha, dual.claim)
+                if dual.outlook:
+                    self.vote(columns, entry * (dual.outlook / dual.alpha), LIKELY)
+        return matrix.features.reduce(largest, np.maximum)

@@ -1,0 +1,172 @@
+"""Few passes for many alphas and folds: solve on a pool of columns, then check all at once.
+
+A round takes each track a stretch along the path, and sends rough scouts further, whose pulls say
+which columns the next stretch will need. Alphas that fail the check are solved again next round.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from distsparse.arrays import Floats, Indices
+from distsparse.certificate import gap_on_all
+from distsparse.data.budget import Room
+from distsparse.engine.driver import Driver
+from distsparse.engine.monitor import Monitor
+from distsparse.engine.pool import LIKELY, NEEDED, URGENT, Dual, Pool
+from distsparse.engine.refine import Stopping
+from distsparse.engine.result import Solution, Status
+from distsparse.engine.track import Track
+from distsparse.engine.trail import Trail
+from distsparse.matrix.sharded import ShardedMatrix
+from distsparse.problem import Problem
+
+_STRETCH = 0.3  # of the alpha that a track has reached
+_SCOUTS = (0.67, 0.45, 0.3)  # of the stretch's last alpha
+_SCOUT_TOL = 1e-3
+_DISCOUNT = 1 / 6  # a scout's pulls count for less, by this power of its distance
+_NEAR = 0.95
+# After so many failures an alpha has the round to itself; then the pool only grows, so it must end.
+_ALONE_AFTER, _GROW_AFTER = 3, 8
+
+MakeDriver = Callable[[Track, Problem, list[int]], Driver]
+
+
+class _Candidate(NamedTuple):
+    position: int
+    solution: Solution
+    near: Indices  # the pool's columns that are in the model or close to it
+
+
+class Rounds:
+    def __init__(
+        self,
+        tracks: list[Track],
+        make_driver: MakeDriver,
+        stopping: Stopping,
+        monitor: Monitor,
+        room: Room,
+        rows: float,
+        is_streamed: bool,
+    ) -> None:
+        """`rows` is what a rank has on average."""
+        self._tracks, self._make_driver, self._monitor = tracks, make_driver, monitor
+        self._stopping = stopping
+        self._pool = Pool(tracks[0].problem.matrix, room.duals / 3, is_streamed)
+        # A pass may copy the dual points once.
+        self._most = max(1, int(room.duals / 3 // (8 * rows * len(tracks))))
+        self._failures: Counter[tuple[Track, int]] = Counter()
+        self._iterations: Counter[tuple[Track, int]] = Counter()
+        self._columns = np.empty(0, dtype=np.int64)
+        for track in tracks:
+            problem = track.problem
+            if track.pull is not None:
+                self._pool.vote(
+                    problem.columns,
+                    problem.penalty.entry_alphas(track.pull) / monitor.alphas[0],
+                    LIKELY,
+                )
+
+    def advance(self, alphas: Floats, stop: int, capacity: float) -> bool:
+        """One round, unless no pool short of all columns will do."""
+        held = np.zeros(self._tracks[0].problem.columns.size, dtype=bool)
+        for track in self._tracks:
+            held[track.start.columns] = True
+            held[self._columns] |= self._failures[track, track.done] >= _GROW_AFTER
+        with self._monitor.phase("select"):
+            if not (chosen := self._pool.choose(held, capacity)):
+                return False
+        self._columns, matrix = chosen
+        plans = {
+            track: self._plan(track, alphas, stop) for track in self._tracks if track.done < stop
+        }
+        vectors = np.empty((sum(len(a) + len(b) for a, b in plans.values()), matrix.block.shape[0]))
+        duals: list[Dual] = []
+        candidates: dict[int, _Candidate] = {}
+        for track, plan in plans.items():
+            self._solve(track, matrix, alphas, *plan, duals, vectors, candidates)
+        del matrix, chosen
+        with self._monitor.phase("check"):
+            largest = self._pool.check(self._columns, duals, vectors)
+        self._monitor.passes += 1
+        for at, candidate in candidates.items():
+            self._judge(duals[at].track, candidate, largest[at], alphas)
+        return True
+
+    def _plan(self, track: Track, alphas: Floats, stop: int) -> tuple[list[int], list[int]]:
+        """The positions to solve, and those to scout."""
+        first, *later = track.pending(stop)
+        if self._failures[track, first] >= _ALONE_AFTER and later:
+            return [first], []
+        least = _STRETCH * alphas[min(len(track.solved), stop - 1)]
+        own = [first, *(at for at in later if alphas[at] >= least)]
+        own = own[: max(1, self._most - len(_SCOUTS), self._most // 2)]
+        marks = np.searchsorted(-alphas, -alphas[own[-1]] * np.array(_SCOUTS)).clip(
+            max=alphas.size - 1
+        )
+        scouts = [at for at in np.unique(marks).tolist() if at > own[-1] and at not in track.solved]
+        if self._most < len(own) + len(scouts) or len(own) < 3:
+            scouts = []
+        return own, scouts
+
+    def _solve(
+        self,
+        track: Track,
+        matrix: ShardedMatrix,
+        alphas: Floats,
+        own: list[int],
+        scouts: list[int],
+        duals: list[Dual],
+        vectors: Floats,
+        candidates: dict[int, _Candidate],
+    ) -> None:
+        columns, start = self._columns, track.start.within(self._columns)
+        part = track.problem.on(matrix, columns)
+        pull, track.pull = None if track.pull is None else track.pull[columns], None
+        driver = self._make_driver(track, part, own)
+        for positions in (own, scouts) if scouts else (own,):
+            solved = driver.follow(alphas[positions], start, pull)
+            for position, (solution, found) in zip(positions, solved, strict=True):
+                alpha, is_scout = alphas[position], positions is scouts
+                urges = part.penalty.entry_alphas(found.pull) / alpha
+                outlook = (alpha / alphas[own[-1]]) ** _DISCOUNT if position >= own[-1] else 0.0
+                if outlook:
+                    self._pool.vote(
+                        columns, outlook * np.where(found.point.coef, 1.0, urges), LIKELY
+                    )
+                if not is_scout:
+                    whole = track.scored(solution, found)._replace(
+                        columns=columns[solution.columns]
+                    )
+                    near = columns[(urges > _NEAR) | (found.point.coef != 0.0)]
+                    candidates[len(duals)] = _Candidate(position, whole, near)
+                vectors[len(duals)] = -(found.scale or 1.0) * found.dual
+                claim = LIKELY if is_scout else URGENT if position == own[0] else NEEDED
+                duals.append(Dual(track, alpha, claim, outlook))
+            start, pull = Trail(alpha, *solution[:3]), found.pull
+            rough = replace(driver.stopping, tol=max(_SCOUT_TOL, driver.stopping.tol))
+            driver = replace(driver, stopping=rough, note=lambda *_: None)
+
+    def _judge(self, track: Track, candidate: _Candidate, largest: float, alphas: Floats) -> None:
+        position, solution, near = candidate
+        key, alpha = (track, position), alphas[position]
+        self._iterations[key] += solution.iterations
+        gap = gap_on_all(solution.objective, solution.gap, alpha, largest)
+        solution = solution._replace(gap=gap, iterations=self._iterations[key])
+        if gap <= self._stopping.allowed(solution.objective):
+            solution = solution._replace(status=Status.CONVERGED)
+        elif solution.status == Status.CONVERGED or (
+            solution.status == Status.STALLED and gap > 2 * candidate.solution.gap
+        ):
+            self._failures[key] += 1
+            is_first = position == track.done
+            self._pool.vote(near, np.ones(near.size), URGENT if is_first else NEEDED)
+            if is_first:
+                track.start = Trail(alpha, *solution[:3])
+            return
+        track.accept(position, solution, alphas)
+        if track.keeps_path:
+            self._monitor.note(position, solution)

@@ -1,0 +1,47 @@
+"""One weighting of the rows on its way along the path: all the data, or a fold's."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from distsparse.arrays import Floats
+from distsparse.certificate import Certificate
+from distsparse.engine.folds import Fold
+from distsparse.engine.result import Solution
+from distsparse.engine.trail import Trail
+from distsparse.losses.base import total_loss
+from distsparse.problem import Problem
+
+
+@dataclass(eq=False)
+class Track:
+    problem: Problem
+    fold: Fold
+    all_weights: Floats  # of the rows before the fold took its own
+    start: Trail  # the best guess for the first alpha that is not solved
+    pull: Floats | None  # there, if it is known
+    keeps_path: bool
+    solved: dict[int, Solution] = field(default_factory=dict)
+    done: int = 0  # alphas solved from the first on, without a hole
+    path_bytes: int = 0  # counting the copies that gathering the path will make
+
+    def pending(self, stop: int) -> list[int]:
+        return [at for at in range(self.done, stop) if at not in self.solved]
+
+    def scored(self, solution: Solution, found: Certificate) -> Solution:
+        """Held-out rows have no weight, but they do have predictions."""
+        if self.fold.test is None:
+            return solution
+        weights, problem = self.all_weights * self.fold.test, self.problem
+        loss = total_loss(problem.loss, problem.y, weights, found.point.expansion.z)
+        loss, total = problem.matrix.samples.reduce(np.array([loss, weights.sum()]))
+        return solution._replace(held_out_loss=float(loss / total))
+
+    def accept(self, position: int, solution: Solution, alphas: Floats) -> None:
+        self.solved[position] = solution
+        self.path_bytes += 40 * solution.values.size * self.keeps_path
+        while last := self.solved.get(self.done):
+            self.start, self.pull = Trail(alphas[self.done], *last[:3]), None
+            if not self.keeps_path:
+                self.solved[self.done] = last._replace(columns=np.empty(0, int), values=np.empty(0))
+            self.done += 1
