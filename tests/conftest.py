@@ -83,3 +83,12 @@ def cluster(new_cluster):
 def client(cluster):
     with cluster.get_client() as connected:
         yield connected
+
+
+@pytest.fixture
+def tight(monkeypatch):
+    """Small data are streamed; call it to give X other room than 30 kB a rank."""
+    from problems import tighten
+
+    tighten(monkeypatch)
+    return lambda matrix: tighten(monkeypatch, matrix)

@@ -4,7 +4,15 @@ import numpy as np
 import problems
 from problems import METHODS, make, method, uneven
 
-from distsparse import Lasso, SparseGLM, SparseLogisticRegression, open_dataset
+from distsparse import (
+    Lasso,
+    LassoCV,
+    SparseGLM,
+    SparseLogisticRegression,
+    convert,
+    generate,
+    open_dataset,
+)
 from distsparse.backends import threads
 from distsparse.data import shard
 
@@ -46,6 +54,27 @@ def small_messages(rank, size, file):
         Lasso(0.02, solver="hydra").fit(open_dataset(file)),
         Lasso(0.02, solver="newton").fit(open_dataset(file)),
     ]
+
+
+def out_of_core(folder, backend, n_workers=None):
+    """Paths and predictions from text files, their stores and a generated store, all streamed."""
+    where, found = {"backend": backend, "n_workers": n_workers}, {}
+    for name, options in (("data.svm", {}), ("data.svm.gz", {}), ("data.csv", {"target": "y"})):
+        text = open_dataset(folder / name, **options)
+        store = convert(text, folder / f"{name}.store", **where)
+        for source, layout in ((text, "samples"), (text, "features"), (store, "auto")):
+            model = LassoCV(alphas=4, min_ratio=0.2, cv=3, tol=1e-9, shard_by=layout, **where)
+            assert model.fit(source).result_.streamed
+            found[name, layout] = model.mse_path_, model.predict(source)
+    store = generate(folder / "known", 400, 300, **where)
+    model = Lasso(store.optimum.alpha, tol=1e-10, **where).fit(store)
+    np.testing.assert_allclose(model.coef_[store.optimum.columns], store.optimum.values, atol=1e-4)
+    return found
+
+
+def tightly(rank, size, folder, n_workers):
+    problems.tighten()
+    return out_of_core(folder, "mpi", n_workers)
 
 
 def degenerate_problem():

@@ -44,3 +44,16 @@ def uneven(length, shares):
     """Slices whose lengths grow with their position."""
     edges = (length * np.linspace(0, 1, shares + 1) ** 2).astype(int).tolist()
     return [slice(*edges[k : k + 2]) for k in range(shares)]
+
+
+def tighten(monkeypatch=None, matrix=30_000, held=0.0):
+    """Make small data behave like large: little room for X, and small chunks, tiles and bands."""
+    from distsparse.data import budget, consolidate, intake
+
+    put = monkeypatch.setattr if monkeypatch else setattr
+    put(budget.Budget, "room", lambda *_: budget.Room(matrix, 1e7, 1e7, 20_000))
+    put(budget.Budget, "chunk", 30_000)
+    put(budget.Budget, "tile", 40_000)
+    put(intake, "_HELD_SHARE", held)
+    put(consolidate, "_SHORT_READ", 200)
+    put(consolidate, "_BAND_BYTES", 1000)

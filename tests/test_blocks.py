@@ -7,7 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from problems import uneven
 
+from distsparse.backends.communicator import Communicator
+from distsparse.data.disk import DiskFile
+from distsparse.data.tile_file import StoredTile, write_tile
 from distsparse.matrix.assemble import Tile, assemble, block_of
+from distsparse.matrix.lazy import LazyTile
+from distsparse.matrix.streamed import Meter, StreamedBlock
 
 
 def tiled(X):
@@ -20,12 +25,26 @@ def tiled(X):
     return assemble(tiles, X.shape, sparse=False)
 
 
+def streamed(X, sparse):
+    file, tiles = DiskFile.scratch(), []
+    for rows in uneven(X.shape[0], 3):
+        for columns in uneven(X.shape[1], 2 + rows.start % 2):
+            if (part := X[rows, columns]).size:
+                corner = rows.start, columns.start
+                record = write_tile(file, corner, sp.csc_array(part) if sparse else part)
+                tiles.append(Tile(corner, LazyTile.of(StoredTile(file, record))))
+    return StreamedBlock(tiles, X.shape, sparse, 50_000, Meter(Communicator()))
+
+
 KINDS = {
     "rows": lambda X: block_of(X.copy()),
     "columns": lambda X: block_of(np.asfortranarray(X)),
     "float32": lambda X: block_of(np.asfortranarray(X, np.float32)),
     "sparse": lambda X: block_of(sp.csr_array(X)),
     "tiled": tiled,
+    "streamed": lambda X: streamed(X, sparse=False),
+    "streamed-sparse": lambda X: streamed(X, sparse=True),
+    "loaded-sparse": lambda X: streamed(X, sparse=True).load(),
 }
 
 

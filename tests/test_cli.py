@@ -6,13 +6,14 @@ import pty
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import BIN
 from oracles import assert_optimal, solve
 from problems import make
 from sklearn.datasets import dump_svmlight_file
 
-from distsparse import load
+from distsparse import PathCV, SparseLogisticRegression, load
 
 X, Y = make("logistic", density=0.3)
 LOGISTIC = ("--loss", "logistic", "--alpha", 0.02)
@@ -51,6 +52,52 @@ def test_a_path_and_probabilities_at_one_of_its_points(cli, data, tmp_path):
     np.testing.assert_allclose(path.alphas / path.alphas[0], [1, 0.2, 0.04])
     cli("predict", saved, data, "--out", out, "--kind", "probability", "--alpha", path.alphas[1])
     np.testing.assert_allclose(np.loadtxt(out), path.model(1).predict_proba(X)[:, 1])
+
+
+def test_a_table_from_inspection_to_export(cli, tmp_path):
+    frame = pd.DataFrame(X[:, :4].toarray(), columns=list("abcd")).assign(
+        site=np.resize(["x", "y", "z"], 101), sick=np.where(Y > 0, "yes", "=no")
+    )
+    frame.to_csv(table := tmp_path / "data.csv", index=False)
+    store, saved, out = tmp_path / "store", tmp_path / "model.npz", tmp_path / "out"
+    reading = "--target", "sick", "--ignore", "c, d"
+    assert cli("convert", table, store, *reading, processes=2).returncode == 0
+    facts = json.loads(cli("inspect", table, *reading, "--json").stdout)
+    assert (facts["rows"], facts["columns"], facts["one_hot"]) == (101, 5, ["site (3)"])
+    assert f"density:                    {facts['density']}" in cli("inspect", store).stdout
+
+    done = cli(
+        "fit",
+        store,
+        "--loss",
+        "logistic",
+        "--memory",
+        facts["least_memory_for_cv_bytes"],
+        "--out",
+        saved,
+        "--json",
+    )
+    assert "standardising" in done.stderr
+    design = pd.get_dummies(frame[["a", "b", "site"]])
+    expected = PathCV(SparseLogisticRegression(standardize=True)).fit(design, frame.sick)
+    assert json.loads(done.stdout)["alpha"] == pytest.approx(expected.alpha_)
+    assert json.loads(cli("inspect", saved, "--json").stdout)["alpha"] == load(saved).alpha_
+    cli("predict", saved, table, "--out", out)
+    assert out.read_text().split() == [
+        label.replace("=", "'=") for label in expected.predict(design)
+    ]
+    cli("export", saved, "--out", out)
+    assert pd.read_csv(out).coefficient[0] == pytest.approx(expected.intercept_[0], abs=1e-2)
+
+
+def test_a_generated_store_is_solved_from_disk(cli, tmp_path):
+    cli(
+        "generate", "sparse-lasso", store := tmp_path / "store", "--density", 0.1, "--columns", 8000
+    )
+    alpha = json.loads(cli("inspect", store, "--json").stdout)["known_optimum_at_alpha"]
+    summary = json.loads(cli("fit", store, "--alpha", alpha, "--memory", "12MB", "--json").stdout)
+    assert (summary["nonzeros"], summary["streamed"]) == (20, True)
+    assert cli("generate", "lasso", store).returncode == 2
 
 
 def test_not_converging_has_its_own_status(cli, data):

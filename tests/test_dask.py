@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,15 +14,18 @@ import pandas as pd
 import psutil
 import pytest
 import scipy.sparse as sp
-from mpi_programs import CASES, SETTINGS, degenerate_problem, sorted_problem
+import zarr
+from mpi_programs import CASES, SETTINGS, degenerate_problem, out_of_core, sorted_problem
 from oracles import assert_optimal, dense, solve
-from problems import METHODS, make, method, uneven
+from problems import METHODS, make, method, tighten, uneven
 from sklearn.datasets import dump_svmlight_file
-from test_mpi import optimum
+from sklearn.model_selection import KFold
+from test_mpi import check_out_of_core, optimum
 
 from distsparse import (
     InputError,
     Lasso,
+    LassoCV,
     RankError,
     SparseGLM,
     SparseLogisticRegression,
@@ -111,6 +115,42 @@ def test_degenerate_shards(client, solver):
     blocks = lying(client, X, 0, [slice(0), slice(10), slice(10, None)])
     model = SparseLogisticRegression(0.01, tol=1e-10, solver=solver)
     np.testing.assert_allclose(model.fit(blocks, y).coef_, model.fit(X, y).coef_, atol=1e-4)
+
+
+def test_out_of_core(new_cluster, tmp_path):
+    with new_cluster(2) as cluster, cluster.get_client() as client:
+        client.run(tighten)
+        check_out_of_core(tmp_path, lambda: out_of_core(tmp_path, "dask"))
+
+
+@pytest.mark.parametrize("solver", ["newton", "hydra"])
+def test_a_lazy_array_larger_than_the_budgets(client, tmp_path, solver):
+    X, y = make(n=1000, p=4000)
+    zarr.create_array(tmp_path / "X.zarr", data=X, chunks=(100, 2000))
+    model = Lasso(0.3, memory="6MB", solver=solver, n_workers=1).fit(
+        da.from_zarr(tmp_path / "X.zarr"), y
+    )
+    assert model.result_.streamed
+    assert model.result_.objective == pytest.approx(
+        Lasso(0.3).fit(X, y).result_.objective, rel=1e-6
+    )
+    assert not any(client.run(lambda: len(sys.modules["distsparse.data.parking"]._lots)).values())
+
+
+def test_folds_and_a_validation_set(client):
+    X, y = make()
+    blocks = da.from_array(X, chunks=(9, 10))
+    for cv in (None, KFold(3)):
+        model = LassoCV(alphas=5, cv=cv, tol=1e-10)
+        np.testing.assert_allclose(
+            model.fit(blocks, y).mse_path_, model.fit(X, y).mse_path_, rtol=1e-4
+        )
+    model.set_params(cv=None)
+    found, expected = (
+        model.fit(each[30:], y[30:], validation=(each[:30], y[:30])).mse_path_
+        for each in (blocks, X)
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
 def test_the_same_cluster_gives_the_same_bits(client):

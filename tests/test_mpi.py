@@ -1,15 +1,17 @@
 """Fits on real MPI ranks."""
 
 import functools
+import gzip
 
 import mpi_programs as programs
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import assert_optimal, solve
 from problems import make
 from sklearn.datasets import dump_svmlight_file
 
-from distsparse import Lasso, SparseLogisticRegression
+from distsparse import Lasso, LassoCV, SparseLogisticRegression
 
 
 @functools.cache
@@ -45,6 +47,24 @@ def test_long_messages_and_resharding_go_in_pieces(mpirun, tmp_path):
     for model in models:
         assert_optimal(model, X, y, solve(X, y, alpha=0.02)[-1], alpha=0.02)
     assert [model.result_.bytes_resharded > 0 for model in models] == [True, True, False]
+
+
+def check_out_of_core(folder, run):
+    X, y = make(n=120, p=300, density=0.4)
+    dump_svmlight_file(X, y, str(folder / "data.svm"), zero_based=False)
+    (folder / "data.svm.gz").write_bytes(gzip.compress((folder / "data.svm").read_bytes()))
+    pd.DataFrame(X.toarray()).assign(y=y).to_csv(folder / "data.csv", index=False)
+    expected = LassoCV(alphas=4, min_ratio=0.2, cv=3, tol=1e-9).fit(X, y)
+    found = run()
+    assert len(found) == 9
+    for errors, predictions in found.values():
+        np.testing.assert_allclose(errors, expected.mse_path_, rtol=1e-3)
+        np.testing.assert_allclose(predictions, expected.predict(X), atol=1e-3)
+
+
+@pytest.mark.parametrize(("processes", "threads"), [(3, 1), (2, 2)])
+def test_out_of_core(mpirun, tmp_path, processes, threads):
+    check_out_of_core(tmp_path, lambda: mpirun(processes, programs.tightly, tmp_path, threads)[-1])
 
 
 def test_degenerate_shards(mpirun):

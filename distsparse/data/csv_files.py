@@ -20,7 +20,7 @@ from distsparse.data import lines
 from distsparse.data.batch import Batch, Column, ColumnKind, find_columns, merge_columns
 from distsparse.errors import InputError
 
-_HEAD_BYTES, _HEAD_LINES, _SNIFFED_LINES = 1 << 18, 30, 200
+_HEAD_BYTES, _HEAD_LINES = 1 << 18, 30
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
 _TRUTHS = {"true_values": ["TRUE", "True", "true"], "false_values": ["FALSE", "False", "false"]}
 _TRUTH_WORDS = {word for words in _TRUTHS.values() for word in words}
@@ -68,23 +68,38 @@ def _tidy(text: bytes, delimiter: str, count: int) -> bytes:
     return text
 
 
-def _sniff(sample: bytes, file: Path) -> tuple[str, int]:
-    """The delimiter, and how many lines stand above the header."""
+def _delimiter(sample: list[bytes], file: Path) -> str:
     import duckdb
 
-    query = """select Delimiter, SkipRows from sniff_csv(?, header = true, all_varchar = true,
-        quote = '"', escape = '"', comment = '', max_line_size = ?, buffer_size = ?)"""
+    query = """select Delimiter from sniff_csv(?, header = true, all_varchar = true,
+        null_padding = true, quote = '"', escape = '"', comment = '', max_line_size = ?)"""
+    text = b"\n".join([*sample, b""])
     with tempfile.NamedTemporaryFile() as copy, duckdb.connect(config={"threads": 1}) as database:
-        copy.write(sample)
+        copy.write(text)
         copy.flush()
         try:
-            size = len(sample) + 1000
-            [found] = database.execute(query, [copy.name, size, 2 * size]).fetchall()
+            [(found,)] = database.execute(query, [copy.name, len(text) + 1000]).fetchall()
         except duckdb.Error as error:
-            raise InputError(
-                f"{file} does not start with a header and rows that have equally many values"
-            ) from error
-    return found
+            raise InputError(f"{file} is not delimited text; are its quotes paired?") from error
+    # Tables beside PLINK sets often have spaces, which DuckDB does not try.
+    return " " if found.encode() not in sample[-1] and b" " in sample[-1].strip() else found
+
+
+def _fields(line: bytes, delimiter: str) -> list[str]:
+    text = _tidy(line, delimiter, 0).decode()
+    return [name.strip() for name in next(csv.reader([text], delimiter=delimiter))]
+
+
+def _header(sample: list[bytes], delimiter: str) -> int:
+    """The first line as wide as most. A spreadsheet pads its title to that width too."""
+    rows = [_fields(line, delimiter) for line in sample]
+    widths = Counter(
+        len(row) for row, line in zip(rows, sample, strict=True) if line.count(b'"') % 2 == 0
+    )
+    width = max(widths, key=lambda each: (widths[each], each), default=0)
+    return next(
+        (at for at, row in enumerate(rows) if len(row) == width and any(row[width > 1 :])), 0
+    )
 
 
 def dialect_of(file: Path, like: Dialect | None = None) -> Dialect:
@@ -92,42 +107,31 @@ def dialect_of(file: Path, like: Dialect | None = None) -> Dialect:
         start = stream.tell()
         head = b"".join(islice(stream, _HEAD_LINES)) + stream.read(_HEAD_BYTES) + stream.readline()
         is_whole = not stream.read(1)
-    every = head.splitlines(keepends=True)
-    ends = zip(every, islice(accumulate(map(len, every), initial=start), 1, None), strict=True)
-    kept = [(line.rstrip(b"\r\n"), end) for line, end in ends if line.strip(b' \t\r\n,;|"')]
-    if not kept:
-        raise InputError(f"{file} is empty")
     try:
-        texts = [line.decode() for line, _ in kept]
+        head.decode()
     except UnicodeDecodeError as error:
         raise InputError(f"{file} is not UTF-8 text: {error}") from None
-
-    def fields(at: int, delimiter: str) -> list[str]:
-        line = _tidy(kept[at][0], delimiter, 0).decode()
-        return [name.strip() for name in next(csv.reader([line], delimiter=delimiter))]
-
-    if like and fields(0, like.delimiter) == like.names:
+    every = head.splitlines(keepends=True)
+    kept = (
+        (line.rstrip(b"\r\n"), end)
+        for line, end in zip(every, accumulate(map(len, every)), strict=True)
+        if line.strip(b" \t\r\n,;|").replace(b'""', b"").strip(b",;|\t")
+    )
+    if not (first := list(islice(kept, _HEAD_LINES))):
+        raise InputError(f"{file} is empty")
+    quotes = accumulate(line.count(b'"') for line, _ in first)
+    count = max((at + 1 for at, seen in enumerate(quotes) if seen % 2 == 0), default=1)
+    sample = [line for line, _ in first[:count]]
+    if like and _fields(sample[0], like.delimiter) == like.names:
         delimiter, header = like.delimiter, 0
     else:
-        quotes = accumulate(text.count('"') for text in texts[:_SNIFFED_LINES])
-        count = max((at + 1 for at, seen in enumerate(quotes) if seen % 2 == 0), default=1)
-        delimiter, header = _sniff("\n".join([*texts[:count], ""]).encode(), file)
-        if all(len(fields(at, delimiter)) == 1 for at in (header, count - 1)):
-            delimiter = " " if len(fields(count - 1, " ")) > 1 else delimiter
-        # A spreadsheet pads its title line to the table's width.
-        while (
-            header + 1 < count
-            and len(padded := fields(header, delimiter)) > 1
-            and not any(padded[1:])
-        ):
-            header += 1
-    dialect = Dialect(delimiter, fields(header, delimiter), kept[header][1], [])
-    rows = [row for _, row in dialect.records(dialect.tidy(head[dialect.skipped - start :]))]
-    dialect.sample.extend(
-        row for row in rows[: None if is_whole else -1] if len(row) == len(dialect.names)
-    )
-    if repeated := [name for name, count in Counter(dialect.names).items() if name and count > 1]:
+        header = _header(sample, delimiter := _delimiter(sample, file))
+    names, skipped = _fields(sample[header], delimiter), first[header][1]
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InputError(f"{file} has two columns named {repeated[0]!r}")
+    dialect = Dialect(delimiter, names, start + skipped, [])
+    rows = [row for _, row in dialect.records(dialect.tidy(head[skipped:]))]
+    dialect.sample.extend(row for row in rows[: None if is_whole else -1] if len(row) == len(names))
     return dialect
 
 

@@ -90,9 +90,7 @@ class Driver:
                 if status and at == position:
                     solved = Trail.of(outer.point, alphas[at])
                     trail = [trail[-1], solved]
-                    figures = outer.objective, outer.gap, status, int(iterations[at])
-                    loss = outer.point.expansion.loss
-                    yield Solution._make((*solved[1:], *figures, outer.nonzeros, loss)), outer
+                    yield Solution.of(solved, outer, status, int(iterations[at])), outer
                     position += 1
                 else:
                     attempts[at] = outer

@@ -44,6 +44,8 @@ def make_folds(
     elif groups is None and (folds is None or isinstance(folds, Integral)):
         count = int(folds or DEFAULT_FOLDS)
         _require_count(count, "cv asks for")
+        if count > (n_rows := int(samples.sum(np.count_nonzero(targets.weights)))):
+            raise InputError(f"{count} folds need as many rows, but n_samples={n_rows}")
         dealt = _deal(_ordinals(share, targets, samples), count, seed)
         tests = [dealt == fold for fold in range(count)]
     else:

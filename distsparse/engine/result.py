@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distsparse.arrays import Array, Floats, Indices
+from distsparse.certificate import Certificate
 from distsparse.data.schema import Schema
+from distsparse.engine.trail import Trail
 
 
 class Status(StrEnum):
@@ -43,6 +45,11 @@ class Solution(NamedTuple):
     nonzeros: int  # on all ranks
     loss: float
     held_out_loss: float = math.nan
+
+    @classmethod
+    def of(cls, trail: Trail, found: Certificate, status: Status, iterations: int) -> "Solution":
+        loss = found.point.expansion.loss
+        return cls(*trail[1:], found.objective, found.gap, status, iterations, found.nonzeros, loss)
 
 
 @dataclass(frozen=True)

@@ -89,13 +89,13 @@ def set_up(
     alphas = job.schedule.alphas(alpha_max, lasso_alpha_max)
     for track in tracks:
         track.start = track.start._replace(alpha=np.inf if alpha_max is None else alpha_max)
+    passes = 2
     if job.warm_start and alphas[0] < tracks[0].start.alpha:
+        passes += 1
         coef = problems[0].penalty.clip(job.warm_start.on(columns, shape[1]))
         point = with_best_intercept(problems[0], coef)
         tracks[0].start, tracks[0].pull = Trail.of(point, alphas[0]), -point.gradient
-    return Setup(
-        tracks, alphas, stopping, shift, 2 + (tracks[0].start.alpha == alphas[0] != alpha_max)
-    )
+    return Setup(tracks, alphas, stopping, shift, passes)
 
 
 def _bare_problem(

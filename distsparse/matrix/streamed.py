@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -211,7 +211,8 @@ class StreamedBlock(PiecewiseBlock):
             return Placed(rows, places, values)
 
         requests = self._requests()
-        if not (first := next(requests, None)):
+        if self._bytes.sum() <= self._chunk or not (first := next(requests, None)):
+            yield from starmap(fetch, requests)  # too little to be worth a thread
             return
         current = fetch(*first)
         with ThreadPoolExecutor(1) as helper:

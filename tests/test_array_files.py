@@ -1,0 +1,59 @@
+"""NumPy, SciPy, HDF5 and Zarr files."""
+
+import h5py
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import zarr
+from problems import make
+from test_store import assert_holds
+
+from distsparse import InputError, Lasso, open_dataset
+
+X, Y = make(n=300, p=40)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_folder_of_arrays_stacks_by_rows(tight, tmp_path, order):
+    for number, rows in ((2, slice(100)), (10, slice(100, None))):
+        np.save(tmp_path / f"part{number}.npy", np.array(X[rows], order=order))
+    np.save(tmp_path / "y.npy", Y)
+    assert_holds(open_dataset(tmp_path, target=tmp_path / "y.npy"), X, Y)
+
+
+@pytest.mark.parametrize("name", ["data.h5", "data.zarr"])
+def test_chunked_arrays(tight, tmp_path, name):
+    if name.endswith("h5"):
+        with h5py.File(tmp_path / name, "w") as root:
+            root.create_dataset("design", data=X, chunks=(200, 15))
+            root["y"] = Y
+    else:
+        root = zarr.open_group(tmp_path / name, mode="w")
+        root.create_array("design", data=X, chunks=(200, 15))
+        root.create_array("y", data=Y)
+    assert_holds(open_dataset(tmp_path / name, matrix="design", target="y"), X, Y)
+    with pytest.raises(InputError, match=f"{name} cannot be read"):
+        Lasso().fit(open_dataset(tmp_path / name, target="y"))
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_y_may_be_passed_beside_the_files(tight, tmp_path, layout):
+    sp.save_npz(tmp_path / "X.npz", sp.csr_array(X).asformat(layout))
+    dataset = open_dataset(tmp_path / "X.npz")
+    model = Lasso(0.05, tol=1e-10, n_workers=3).fit(dataset, Y)
+    np.testing.assert_allclose(
+        model.predict(dataset), Lasso(0.05, tol=1e-10).fit(X, Y).predict(X), atol=1e-4
+    )
+    with pytest.raises(InputError, match="no target"):
+        model.fit(dataset)
+
+
+def test_bad_arrays(tmp_path):
+    np.save(tmp_path / "objects.npy", np.array([[{}]]))
+    np.save(tmp_path / "vector.npy", Y)
+    np.savez(tmp_path / "plain.npz", X=X)
+    np.save(tmp_path / "cut.npy", X)
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "cut.npy").read_bytes()[:-8])
+    for file in tmp_path.iterdir():
+        with pytest.raises(InputError, match=file.name):
+            Lasso().fit(open_dataset(file), Y)
