@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 CORRELATION = 0.7
 WORDS_PER_ROW = 100
+LINKED = 20  # variants in a correlated block
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ WORKLOADS = {
     "text": Workload(200_000, 1_000_000, 5_000, "squared", 1, 0.005, text=True),
     "text-logit": Workload(200_000, 1_000_000, 5_000, "logistic", 1, 0.005, text=True),
 }
+
+
+GENOTYPES = Workload(20_000, 50_000, 500, "squared", 100, 0.02)
 
 
 def _gaussian(rng, n, p):
@@ -78,6 +82,28 @@ def generate(workload, seed):
     alpha_max = np.abs(X.T @ (y - y.mean())).max() / n
     ratios = np.geomspace(workload.min_ratio, 1, workload.alphas)[::-1]
     return X, y, alpha_max * ratios
+
+
+def write_genotypes(prefix, workload, seed):
+    """A PLINK set with the phenotype in its .fam file. Each haplotype is a thresholded Gaussian."""
+    rng, n, p = np.random.default_rng(seed), workload.n, workload.p
+    truth, z = np.zeros(p), np.zeros(n)
+    truth[rng.choice(p, workload.nonzeros, False)] = rng.standard_normal(workload.nonzeros)
+    with Path(f"{prefix}.bed").open("wb") as file:
+        file.write(b"\x6c\x1b\x01")
+        for left in range(0, p, LINKED):
+            count = min(LINKED, p - left)
+            latent = rng.standard_normal((count, 2, n), np.float32)
+            for j in range(1, count):
+                latent[j] = CORRELATION * latent[j - 1] + (1 - CORRELATION**2) ** 0.5 * latent[j]
+            carries = latent < ndtri(rng.uniform(0.05, 0.5, (count, 1, 1))).astype(np.float32)
+            calls = carries.sum(axis=1, dtype=np.uint8)
+            z += truth[left : left + count] @ calls
+            bits = np.stack([calls == 0, calls < 2], axis=2).reshape(count, -1)
+            file.write(np.packbits(bits, axis=1, bitorder="little").tobytes())
+    y = (z - z.mean()) / z.std() + rng.standard_normal(n) / np.sqrt(3)
+    Path(f"{prefix}.bim").write_text("".join(f"1 v{j} 0 {j + 1} A G\n" for j in range(p)))
+    Path(f"{prefix}.fam").write_text("".join(f"s{i} s{i} 0 0 0 {v}\n" for i, v in enumerate(y)))
 
 
 def save(folder, X, y, alphas):

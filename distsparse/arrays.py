@@ -17,3 +17,9 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def aligned(size: int) -> Floats:
+    """An empty vector that starts on a cache line, so that no SIMD load straddles two."""
+    room = np.empty(size + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:size]

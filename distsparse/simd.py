@@ -1,4 +1,4 @@
-"""Four float64 lanes for kernels whose table look-ups the compiler cannot vectorise by itself."""
+"""Four float64 lanes for kernels that the compiler cannot vectorise well by itself."""
 
 import operator
 from typing import Any
@@ -22,11 +22,11 @@ register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     first = builder.gep(context.make_array(kind)(context, builder, array).data, [index])
-    return builder.bitcast(first, _VECTOR.as_pointer())
+    return builder.bitcast(first, ir.VectorType(context.get_value_type(kind.dtype), 4).as_pointer())
 
 
 def _is_plain(array: Any) -> bool:
-    return array.dtype == types.float64 and array.ndim == 1 and array.layout == "C"
+    return isinstance(array.dtype, types.Float) and array.ndim == 1 and array.layout == "C"
 
 
 @intrinsic
@@ -34,7 +34,9 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """`array[index : index + 4]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments), align=8, typ=_VECTOR)
+        stored = ir.VectorType(context.get_value_type(array.dtype), 4)
+        lanes = builder.load(_address(context, builder, array, *arguments), align=4, typ=stored)
+        return lanes if stored == _VECTOR else builder.fpext(lanes, _VECTOR)
 
     return (_LANES(array, types.intp), generate) if _is_plain(array) else None
 
@@ -44,7 +46,8 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=8)
 
-    return (types.void(array, types.intp, _LANES), generate) if _is_plain(array) else None
+    fits = _is_plain(array) and array.dtype == types.float64
+    return (types.void(array, types.intp, _LANES), generate) if fits else None
 
 
 @intrinsic

@@ -79,13 +79,12 @@ def _data(data: list[str], reading: dict[str, Any], workers: int | None) -> dict
     from distsparse.data.budget import least_bytes, process_budget
     from distsparse.data.inspection import survey_only
     from distsparse.engine.folds import DEFAULT_FOLDS
-    from distsparse.penalties import L1L2
-    from distsparse.solvers.choice import choose, possible_choices
+    from distsparse.matrix.sharded import LAYOUTS
 
     dataset, threads = open_dataset(data, **reading), workers or usable_cores()
     with open_backend("threads") as backend:
         found = backend.run(survey_only, dataset, workers, None)
-    _, layout = choose(possible_choices("auto", "auto", L1L2()), found, threads)
+    layout = min(LAYOUTS, key=lambda each: least_bytes(found.shape, each, threads, 1))
     fit, cv = (
         threads * least_bytes(found.shape, layout, threads, tracks)
         for tracks in (1, 1 + DEFAULT_FOLDS)

@@ -103,6 +103,6 @@ class Budget:
         needed = least_bytes(shape, layout, ranks, tracks)
         self.require(needed, f"the vectors of {shape[0]:,} rows and {shape[1]:,} columns")
         spare = self.rank - needed + _LEAST
-        chunk = int(np.clip(spare / 80, 1 << 15, 1 << 22))
-        spare -= 12 * chunk
+        chunk = int(np.clip(spare / 40, 1 << 15, 1 << 22))
+        spare -= 8 * chunk
         return Room(0.6 * spare, 0.25 * spare, 0.15 * spare, chunk)

@@ -3,18 +3,18 @@
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
-from dask import delayed, is_dask_collection
+from dask import is_dask_collection
 from distributed import futures_of
 
 from distsparse.backends.dask import Dask
 from distsparse.data.parking import Parked, close_lot, park
 from distsparse.data.parts import as_matrix, as_vector
 from distsparse.data.plan import split_evenly
-from distsparse.errors import InputError
+from distsparse.errors import InputError, RankError
 
 Futures = dict[tuple[int, int], tuple[Any, str]]  # each chunk's future and worker, by its bands
 
@@ -29,12 +29,16 @@ def placed(
     client, workers, lot = backend.client, backend.workers(), uuid.uuid4().hex
     try:
         if is_dask_collection(X) and not futures_of(X):
-            chunks = {
-                key: delayed(park)(chunk, lot, key, memory) for key, chunk in _chunks(X).items()
-            }
-            futures = _dealt(client, chunks, workers, by_columns)
-            homes = client.gather([future for future, _ in futures.values()])
-            tiles = {key: (None, home) for key, home in zip(futures, homes, strict=True)}
+            futures = _dealt(
+                client,
+                _chunks(X),
+                workers,
+                by_columns,
+                lambda future, key, worker: client.submit(
+                    park, future, lot, key, memory, workers=[worker]
+                ),
+            )
+            tiles = {key: (None, home) for key, (_, home) in futures.items()}
         else:
             tiles = _futures(
                 client, X if is_dask_collection(X) else as_matrix(X), workers, by_columns
@@ -68,14 +72,16 @@ def _futures(client: Any, values: Any, workers: list[str], by_columns: bool) -> 
     if not futures_of(values):
         return _dealt(client, chunks, workers, by_columns)
     futures = dict(zip(chunks, client.compute(list(chunks.values())), strict=True))
-    _finish(list(futures.values()))
+    _finish(client, [(future, None) for future in futures.values()])
     holders = client.who_has(list(futures.values()))
     return {
         key: (future, min(holders.get(future.key) or workers)) for key, future in futures.items()
     }
 
 
-def _dealt(client: Any, chunks: dict[Any, Any], workers: list[str], by_columns: bool) -> Futures:
+def _dealt(
+    client: Any, chunks: dict[Any, Any], workers: list[str], by_columns: bool, then: Any = None
+) -> Futures:
     """Lazy chunks are dealt out in order, so that the same cluster gives the same shards."""
     keys = sorted(chunks, key=lambda key: key[::-1] if by_columns else key)
     dealt = defaultdict(list)
@@ -86,14 +92,21 @@ def _dealt(client: Any, chunks: dict[Any, Any], workers: list[str], by_columns: 
         futures = client.compute(
             [chunks[key] for key in theirs], workers=[worker], allow_other_workers=True
         )
-        found |= {key: (future, worker) for key, future in zip(theirs, futures, strict=True)}
-    _finish([future for future, _ in found.values()])
+        for key in theirs:  # a chunk is freed once its future is dropped and `then` has run
+            found[key] = then(futures.pop(0), key, worker) if then else futures.pop(0), worker
+    _finish(client, list(found.values()))
     return found
 
 
-def _finish(futures: list[Any]) -> None:
+def _finish(client: Any, futures: list[tuple[Any, str | None]]) -> None:
     """Wait for the chunks, and raise the caller's own error if one of them cannot be computed."""
-    for future in futures:
+    for future, worker in futures:
+        while not future.done():
+            with suppress(TimeoutError):
+                future.exception(timeout=1)
+            # A task pinned to a dead worker stays pending for ever.
+            if worker and not future.done() and worker not in client.nthreads():
+                raise RankError(f"the Dask worker at {worker} was lost while loading; fit again")
         if error := future.exception():
             raise error
 

@@ -2,10 +2,12 @@
 
 import os
 import tempfile
+import threading
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
 import numpy as np
 from numba import types
@@ -18,14 +20,18 @@ from distsparse.matrix.lazy import Reader
 _pread = types.ExternalFunction(
     "pread", types.intp(types.intc, types.uintp, types.uintp, types.int64)
 )
+_MOST_OPEN = 128
 _NEAR = 1 << 15  # a gap shorter than this is quicker to read through than to skip
 
 
 class DiskFile:
-    """A named file is opened for each use, as a store may have more parts than can be open."""
+    """The first files that are read stay open, which keeps the system reading ahead in them."""
+
+    _kept: ClassVar["weakref.WeakSet[DiskFile]"] = weakref.WeakSet()
 
     def __init__(self, name: Path | str, handle: IO[bytes] | None = None) -> None:
         self.name, self._handle, self.written = name, handle, 0
+        self._lock = threading.Lock()
 
     @classmethod
     def scratch(cls) -> "DiskFile":
@@ -40,11 +46,17 @@ class DiskFile:
     @contextmanager
     def _opened(self, mode: str) -> Iterator[int]:
         try:
-            if self._handle:
-                yield self._handle.fileno()
-            else:
-                with Path(self.name).open(mode, buffering=0) as handle:
-                    yield handle.fileno()
+            with self._lock:
+                if not self._handle and mode == "rb" and len(self._kept) < _MOST_OPEN:
+                    self._handle = Path(self.name).open(mode, buffering=0)  # noqa: SIM115
+                    self._kept.add(self)
+                    _advise(self._handle.fileno(), 0, 0, "SEQUENTIAL")
+            with (
+                nullcontext(self._handle)
+                if self._handle
+                else Path(self.name).open(mode, 0) as handle
+            ):
+                yield handle.fileno()
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(self.name)) from error
 
@@ -70,7 +82,8 @@ class DiskFile:
         """The bytes of ascending ranges, end to end."""
         out = np.empty(int(sizes.sum()), np.uint8)
         with self._opened("rb") as descriptor:
-            _announce(descriptor, starts, starts + sizes)
+            if starts[-1] - starts[0] > 2 * out.size:
+                _announce(descriptor, starts, starts + sizes)
             missing = _gather(descriptor, starts, sizes, out.ctypes.data)
             if missing >= 0:
                 os.pread(descriptor, 1, missing)  # raises the cause, if it is not the file's end
@@ -78,14 +91,17 @@ class DiskFile:
         return out
 
 
+def _advise(descriptor: int, start: int, size: int, advice: str) -> None:
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, start, size, getattr(os, f"POSIX_FADV_{advice}"))
+
+
 def _announce(descriptor: int, starts: Indices, stops: Indices) -> None:
-    """Let the disk work on all ranges at once."""
-    if hasattr(os, "posix_fadvise") and starts.size > 1:
-        breaks = np.flatnonzero(starts[1:] - stops[:-1] > _NEAR)
-        firsts, lasts = starts[np.append(0, breaks + 1)], stops[np.append(breaks, -1)]
-        for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
-            if first < last:
-                os.posix_fadvise(descriptor, first, last - first, os.POSIX_FADV_WILLNEED)
+    """Let the disk work on scattered ranges all at once."""
+    breaks = np.flatnonzero(starts[1:] - stops[:-1] > _NEAR)
+    firsts, lasts = starts[np.append(0, breaks + 1)], stops[np.append(breaks, -1)]
+    for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
+        _advise(descriptor, first, max(1, last - first), "WILLNEED")
 
 
 @kernel

@@ -18,14 +18,12 @@ _lots: dict[tuple[str, str], Stash] = {}  # by worker, as several may share a pr
 _closed: deque[str] = deque(maxlen=1000)  # a late chunk must not reopen its lot
 
 
-def park(chunk: Any, lot: str, key: tuple[int, int], memory: int | None) -> str:
-    """Returns the worker's address."""
+def park(chunk: Any, lot: str, key: tuple[int, int], memory: int | None) -> None:
     address, values = get_worker().address, as_matrix(chunk)
     with _lock:
         if lot not in _closed:
             stash = Stash(Budget(process_budget(memory, worker_memory()), 1))
             _lots.setdefault((address, lot), stash).add(key[0], values, key[1])
-    return address
 
 
 def close_lot(lot: str, dask_worker: Any) -> None:

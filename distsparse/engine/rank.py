@@ -51,7 +51,7 @@ def run_rank(
             raise InputError(
                 f"the target is text, such as {schema.labels[0]!r}: use a logistic loss"
             )
-        solver, layout = choose(job.choices, found, comm.size)
+        solver, layout = choose(job.choices, found, budget, comm.size)
         budget.room(shape, layout, comm.size, 1)  # before any vector of a stray length is made
         share, samples = take_share(comm, found, layout, budget), Axis(comm, layout == "samples")
         found = replace(found, tiles=[], vectors={})

@@ -9,9 +9,10 @@ from numpy.lib.stride_tricks import as_strided
 from distsparse.arrays import Array, Floats, Indices, read_only
 from distsparse.jit import entry, kernel, method
 from distsparse.matrix.block import Block, ColumnBlock, Weights
+from distsparse.simd import load, splat, total
 
-MANY_VECTORS = 9
-_PANEL_BYTES = 1 << 20  # a panel of this size stays in cache between its copy and its product
+_CACHED_ENTRIES = 1 << 15  # of the vectors that meet each column in turn
+PANEL_BYTES = 1 << 20  # a panel of this size stays in cache between its copy and its product
 _MIN_PANEL_ROWS = 1024  # with fewer, adding up the panels' products costs more than forming them
 
 
@@ -20,6 +21,8 @@ def lines_of(values: Array) -> tuple[Array, Indices]:
     count, length = values.shape
     step = values.strides[0] // values.itemsize if count > 1 else 0
     size = (count - 1) * step + length if values.size else 0
+    if values.flags.c_contiguous:
+        return values.reshape(-1), np.arange(count) * step
     flat = as_strided(values, (size,), (values.itemsize,), writeable=False)
     return flat, np.arange(count) * step
 
@@ -48,7 +51,7 @@ class DenseBlock(Block):
         self, weights: Floats, columns: Indices, first: int, scale: Floats, dtype: Any
     ) -> Array:
         count, root = columns.size, np.sqrt(weights)
-        height = max(_MIN_PANEL_ROWS, _PANEL_BYTES // (np.dtype(dtype).itemsize * max(1, count)))
+        height = max(_MIN_PANEL_ROWS, PANEL_BYTES // (np.dtype(dtype).itemsize * max(1, count)))
         # The padding keeps a panel's lines from competing for the same cache sets.
         buffer = np.empty((count, min(height, root.size) + 16), dtype, self.panel_order)
         shift, inverse = self.shift[columns], 1.0 / scale
@@ -63,23 +66,6 @@ class DenseBlock(Block):
             gram = product if gram is None else np.add(gram, product, out=gram)
         return np.zeros((count - first, count), dtype) if gram is None else gram
 
-    def rmatmat_by_panels(self, vectors: Floats) -> Floats:
-        """For many vectors, copying centred panels for BLAS is quicker than scanning for each."""
-        (n_rows, count), height = self.shape, min(self.shape[0], _MIN_PANEL_ROWS * 2)
-        width = max(1, _PANEL_BYTES // (8 * max(1, height)))
-        buffer, ones = (
-            np.empty((width, height + 16), order=self.panel_order),
-            np.ones(width + height),
-        )
-        products = np.zeros((count, len(vectors)))
-        for start in range(0, n_rows, max(1, height)):
-            own = vectors[:, start : start + height].T
-            for left in range(0, count, width):
-                columns = np.arange(left, min(left + width, count))
-                self.fill(buffer, columns, start, self.shift[columns], ones, ones[: len(own)])
-                products[left : left + width] += buffer[: columns.size, : len(own)] @ own
-        return np.ascontiguousarray(products.T)
-
     def take(self, columns: Indices) -> Block:
         values = np.empty((columns.size, self.shape[0]), self.dtype)
         ones = np.ones(columns.size)
@@ -88,9 +74,14 @@ class DenseBlock(Block):
 
 
 class DenseByColumn(ColumnBlock, DenseBlock):
+    """Its columns also have the `jit.method`s `value_at` and `four_from`."""
+
     def rmatmat(self, vectors: Floats) -> Floats:
-        many = len(vectors) >= MANY_VECTORS
-        return self.rmatmat_by_panels(vectors) if many else super().rmatmat(vectors)
+        if len(vectors) == 1:
+            return super().rmatmat(vectors)
+        products = np.zeros((len(vectors), self.shape[1]))
+        _many_products(self.columns, np.ascontiguousarray(vectors), products)
+        return products
 
 
 class DenseColumns(NamedTuple):
@@ -104,12 +95,20 @@ class DenseColumns(NamedTuple):
         return slice(self.starts[j], self.starts[j] + self.length)
 
     @method
+    def value_at(self, j: int, i: int) -> float:
+        return self.flat[self.starts[j] + i] - self.shift[j]
+
+    @method
+    def four_from(self, j: int, i: int) -> Any:
+        return load(self.flat, self.starts[j] + i) - splat(self.shift[j])
+
+    @method
     def column_dot(self, j: int, vector: Floats) -> float:
         values, shift = self.flat[self.span(j)], self.shift[j]
-        total = 0.0
+        product = 0.0
         for i in range(values.size):
-            total += (values[i] - shift) * vector[i]
-        return total
+            product += (values[i] - shift) * vector[i]
+        return product
 
     @method
     def column_add(self, j: int, scale: float, weights: Weights, vector: Floats) -> None:
@@ -120,12 +119,12 @@ class DenseColumns(NamedTuple):
     @method
     def column_moments(self, j: int, weights: Weights) -> tuple[float, float]:
         values, shift = self.flat[self.span(j)], self.shift[j]
-        total = squares = 0.0
+        sums = squares = 0.0
         for i in range(values.size):
             weighted = entry(weights, i) * (values[i] - shift)
-            total += weighted
+            sums += weighted
             squares += weighted * (values[i] - shift)
-        return total, squares
+        return sums, squares
 
 
 class DenseColumnBlock(DenseByColumn):
@@ -150,6 +149,36 @@ class DenseColumnBlock(DenseByColumn):
 
     def shifted(self, shift: Floats) -> "DenseColumnBlock":
         return DenseColumnBlock(self.columns._replace(shift=self.shift + shift))
+
+
+@kernel
+def _many_products(columns: Any, vectors: Floats, products: Floats) -> None:
+    """Two columns by four vectors at a time, so that eight products share six loads."""
+    (count, length), width = vectors.shape, products.shape[1]
+    height, whole = max(256, _CACHED_ENTRIES // max(1, count) & ~63), length & ~3
+    for top in range(0, whole, height):
+        for j in range(0, width, 2):
+            other = min(j + 1, width - 1)
+            for k in range(0, count, 4):
+                a, b = vectors[k], vectors[min(k + 1, count - 1)]
+                c, d = vectors[min(k + 2, count - 1)], vectors[min(k + 3, count - 1)]
+                xa = xb = xc = xd = ya = yb = yc = yd = splat(0.0)
+                for step in range(top >> 2, min(top + height, whole) >> 2):
+                    i = 4 * step
+                    x, y = columns.four_from(j, i), columns.four_from(other, i)
+                    xa, ya = xa + x * load(a, i), ya + y * load(a, i)
+                    xb, yb = xb + x * load(b, i), yb + y * load(b, i)
+                    xc, yc = xc + x * load(c, i), yc + y * load(c, i)
+                    xd, yd = xd + x * load(d, i), yd + y * load(d, i)
+                firsts = total(xa), total(xb), total(xc), total(xd)
+                seconds = total(ya), total(yb), total(yc), total(yd)
+                for lane in range(min(4, count - k)):
+                    products[k + lane, j] += firsts[lane]
+                    products[k + lane, other] += seconds[lane] if other > j else 0.0
+    for j in range(width):
+        for i in range(whole, length):
+            for k in range(count):
+                products[k, j] += columns.value_at(j, i) * vectors[k, i]
 
 
 @kernel

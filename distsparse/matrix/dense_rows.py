@@ -5,8 +5,9 @@ import numpy as np
 from distsparse.arrays import Array, Floats, Indices, read_only
 from distsparse.jit import entry, kernel
 from distsparse.matrix.block import Weights
-from distsparse.matrix.dense import MANY_VECTORS, DenseBlock, lines_of
+from distsparse.matrix.dense import PANEL_BYTES, DenseBlock, lines_of
 
+_MANY_VECTORS, _PANEL_ROWS = 6, 128
 _STRIPE = 1024  # columns whose running sums stay in the nearest cache
 
 
@@ -26,11 +27,28 @@ class DenseRowBlock(DenseBlock):
         return product
 
     def rmatmat(self, vectors: Floats) -> Floats:
-        if len(vectors) >= MANY_VECTORS:
-            return self.rmatmat_by_panels(vectors)
+        if len(vectors) >= _MANY_VECTORS:
+            return self._rmatmat_by_panels(vectors)
         products = np.zeros((len(vectors), self.shape[1]))
         _rmatmat(*self._lines, self.shift, vectors, products)
         return products
+
+    def _rmatmat_by_panels(self, vectors: Floats) -> Floats:
+        """For many vectors, copying centred panels for BLAS is quicker than scanning for each."""
+        (n_rows, count), height = self.shape, min(self.shape[0], _PANEL_ROWS)
+        width = max(1, PANEL_BYTES // (8 * max(1, height)))
+        buffer, ones = (
+            np.empty((width, height + 16), order=self.panel_order),
+            np.ones(width + height),
+        )
+        products = np.zeros((count, len(vectors)))
+        for start in range(0, n_rows, max(1, height)):
+            own = vectors[:, start : start + height].T
+            for left in range(0, count, width):
+                columns = np.arange(left, min(left + width, count))
+                self.fill(buffer, columns, start, self.shift[columns], ones, ones[: len(own)])
+                products[left : left + width] += buffer[: columns.size, : len(own)] @ own
+        return np.ascontiguousarray(products.T)
 
     def moments(self, weights: Weights) -> Floats:
         moments = np.zeros((2, self.shape[1]))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distsparse.arrays import Array, Floats, Indices, Mask, read_only
+from distsparse.arrays import Array, Floats, Indices, Mask, aligned, read_only
 from distsparse.jit import entry, inline, kernel, method
 from distsparse.matrix.block import Weights
 from distsparse.matrix.dense import DenseByColumn
@@ -14,14 +14,8 @@ from distsparse.simd import load, load_entries, splat, store, total
 _MISSING_AT = 1024  # the table holds four dosages for each byte, then four marks of missing calls
 
 
-def _aligned_table() -> Floats:
-    room = np.empty(2 * _MISSING_AT + 8)
-    table = room[-room.ctypes.data % 64 // 8 :][: 2 * _MISSING_AT]
-    table[:] = np.append(DOSAGES, CODES == MISSING)
-    return read_only(table)
-
-
-_TABLE = _aligned_table()
+_TABLE = aligned(2 * _MISSING_AT)
+_TABLE[:] = np.append(DOSAGES, CODES == MISSING)
 
 
 @inline
@@ -40,9 +34,14 @@ class PackedColumns(NamedTuple):
     table: Floats
 
     @method
-    def call(self, j: int, i: int) -> float:
+    def value_at(self, j: int, i: int) -> float:
         at = 4 * code_at(self.lines[self.chosen[j]], i)
         return self.table[at] + self.fills[j] * self.table[_MISSING_AT + at] - self.shift[j]
+
+    @method
+    def four_from(self, j: int, i: int) -> Any:
+        byte = self.lines[np.uintp(self.chosen[j]), np.uintp(i) >> np.uintp(2)]
+        return _four(self.table, byte, splat(self.fills[j]), splat(self.shift[j]), self.gappy[j])
 
     @method
     def column_dot(self, j: int, vector: Floats) -> float:
@@ -57,7 +56,7 @@ class PackedColumns(NamedTuple):
             d = d + _four(table, line[k + np.uintp(3)], fill, shift, gappy) * load(vector, i + 12)
         product = total((a + b) + (c + d))
         for i in range(self.length & ~15, self.length):
-            product += self.call(j, i) * vector[i]
+            product += self.value_at(j, i) * vector[i]
         return product
 
     @method
@@ -69,7 +68,7 @@ class PackedColumns(NamedTuple):
             weighted = factor * load_entries(weights, 4 * k)
             store(vector, 4 * k, load(vector, 4 * k) + weighted * values)
         for i in range(self.length & ~3, self.length):
-            vector[i] += scale * entry(weights, i) * self.call(j, i)
+            vector[i] += scale * entry(weights, i) * self.value_at(j, i)
 
     @method
     def column_moments(self, j: int, weights: Weights) -> tuple[float, float]:
@@ -84,8 +83,8 @@ class PackedColumns(NamedTuple):
             a, b, aa, bb = a + u, b + v, aa + u * first, bb + v * second
         sums, squares = total(a + b), total(aa + bb)
         for i in range(self.length & ~7, self.length):
-            sums += entry(weights, i) * self.call(j, i)
-            squares += entry(weights, i) * self.call(j, i) ** 2
+            sums += entry(weights, i) * self.value_at(j, i)
+            squares += entry(weights, i) * self.value_at(j, i) ** 2
         return sums, squares
 
 

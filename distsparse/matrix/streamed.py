@@ -1,9 +1,10 @@
-"""A block that stays on disk. Each product reads the columns that it needs, a chunk ahead."""
+"""A block that stays on disk. Each product reads the columns that it needs, chunk by chunk."""
 
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from itertools import pairwise, starmap
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from distsparse.matrix.lazy import LazyTile
 from distsparse.matrix.tiled import PiecewiseBlock, Placed, TiledBlock
 
 _INDEX_BYTES = 16  # that reading a column costs, however empty it is
-_CHUNKS_PER_PANEL = 4
+_CHUNKS_PER_PANEL = 2
+_SLOW_SECONDS, _SLOW_RATE = 2e-3, 1e9  # on quicker reads, a second thread only gets in the way
 
 
 def windows(costs: Floats, limit: float) -> list[slice]:
@@ -32,7 +34,7 @@ class Meter:
     """What all views of one block have read. It also notices when another rank has failed."""
 
     def __init__(self, comm: Communicator) -> None:
-        self.comm, self.bytes_read = comm, 0
+        self.comm, self.bytes_read, self.is_slow = comm, 0, False
 
 
 class StreamedBlock(PiecewiseBlock):
@@ -203,22 +205,21 @@ class StreamedBlock(PiecewiseBlock):
                 yield rows, places[window], tile[start - top : stop - top], sources[window]
 
     def _read(self) -> Iterator[Placed]:
-        """Raw pieces. While one is being used, another thread reads the next."""
+        """Raw pieces. If the system's own read-ahead falls behind, a thread reads the next one."""
 
         def fetch(rows: slice, places: Indices, tile: LazyTile, sources: Indices) -> Placed:
+            start = time.perf_counter()
             values, size = tile.reader.read(tile.rows, sources)
             self.meter.bytes_read += size
+            self.meter.is_slow = time.perf_counter() - start > _SLOW_SECONDS + size / _SLOW_RATE
             return Placed(rows, places, values)
 
-        requests = self._requests()
-        if self._bytes.sum() <= self._chunk or not (first := next(requests, None)):
-            yield from starmap(fetch, requests)  # too little to be worth a thread
-            return
-        current = fetch(*first)
+        current: list[Placed] = []
         with ThreadPoolExecutor(1) as helper:
-            for request in requests:
+            for request in self._requests():
                 self.meter.comm.check()
-                ahead = helper.submit(fetch, *request)
-                yield current
-                current = ahead.result()
-        yield current
+                ahead = helper.submit(fetch, *request) if self.meter.is_slow and current else None
+                while current:
+                    yield current.pop()
+                current.append(ahead.result() if ahead else fetch(*request))
+        yield from current

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from distsparse.data.budget import Budget, least_bytes
 from distsparse.data.survey import Survey
 from distsparse.errors import InputError
-from distsparse.matrix.sharded import LAYOUTS, Layout
+from distsparse.matrix.sharded import LAYOUTS, MAX_GRAM_COLUMNS, Layout
 from distsparse.penalties import Penalty
 from distsparse.solvers.admm import Admm
 from distsparse.solvers.base import Solver
@@ -50,14 +51,18 @@ def possible_choices(solver: Any, shard_by: Any, penalty: Penalty) -> list[Choic
     )
 
 
-def choose(choices: list[Choice], found: Survey, ranks: int) -> Choice:
-    """Leave arrays where they lie. Shard wide sparse data by features, the rest by rows."""
+def choose(choices: list[Choice], found: Survey, budget: Budget, ranks: int) -> Choice:
+    """Leave arrays where they lie. Shard by features where Newton's Gram matrix would not serve."""
     n_rows, n_columns = found.shape
+    fits = {layout: least_bytes(found.shape, layout, ranks, 1) <= budget.rank for layout in LAYOUTS}
     # Ranks that share a stored band of rows would each read all of it.
     few_bands = found.shared and len({top for (top, _), _ in found.shared}) < ranks
-    is_packed = found.schema and found.schema.variants
-    wide = n_columns > _FEW_COLUMNS and bool(found.sparse or (few_bands and is_packed))
+    gram = fits["samples"] and budget.room(found.shape, "samples", ranks, 1).gram_columns(
+        budget.threads
+    )
+    is_cramped = few_bands or gram < min(n_rows, MAX_GRAM_COLUMNS)
+    wide = n_columns > _FEW_COLUMNS and bool(found.sparse or (is_cramped and n_columns > n_rows))
     if choices[0][0].name in ("admm", "fista"):  # they send the axis that they do not split
         wide = wide or n_columns > n_rows
     preferred, lying = "features" if wide else "samples", () if found.schema else found.lying
-    return min(choices, key=lambda choice: (choice[1] not in lying, choice[1] != preferred))
+    return min(choices, key=lambda c: (not fits[c[1]], c[1] not in lying, c[1] != preferred))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from distsparse.arrays import Floats, Indices
+from distsparse.arrays import Floats, Indices, aligned
 from distsparse.jit import entry, kernel, method
 from distsparse.matrix.block import Weights
 from distsparse.penalties import BoundPenalty
@@ -86,7 +86,7 @@ class LocalDescent:
         self, curvature: Curvature, slopes: Floats, coef: Floats, passes: int, change: Floats
     ) -> Floats:
         """New coefficients. `change` gets their effect on the predictions, columns centred."""
-        state, new = np.empty(slopes.size + 1), coef.copy()
+        state, new = aligned(slopes.size + 1), coef.copy()
         before = _begin(slopes, state)
         # A strip from disk gets all its passes while it is at hand.
         laps, repeats = (1, passes) if self._resident is None else (passes, 1)
