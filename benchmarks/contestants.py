@@ -8,6 +8,7 @@ import sys
 import time
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,7 +19,7 @@ def distsparse(X, y, alphas, loss, cores, tol, solver):
     from distsparse import SparseGLM, fit_path
 
     model = SparseGLM(loss=loss, tol=tol, solver=solver, n_workers=cores)
-    path = fit_path(model, X, y, alphas=alphas)
+    path = fit_path(model, X, None if hasattr(X, "files") else y, alphas=alphas)
     return path.coefs, path.intercepts
 
 
@@ -31,7 +32,7 @@ def adelie(X, y, alphas, loss, cores, tol, lead_in):
         alphas = alphas[0] * np.geomspace(1, 50, lead_in + 1)[::-1]
     wrap = ad.matrix.sparse if sp.issparse(X) else ad.matrix.dense
     state = ad.grpnet(
-        wrap(X, method="naive", n_threads=cores),
+        X if hasattr(X, "cols") else wrap(X, method="naive", n_threads=cores),
         ad.glm.gaussian(y) if loss == "squared" else ad.glm.binomial(y),
         lmda_path=alphas,
         tol=tol,
@@ -74,10 +75,25 @@ CONTESTANTS = {
 }
 
 
+def packed(name, bed, X, cores):
+    """Genotypes in each solver's own compact form."""
+    if not name.startswith("adelie"):
+        from distsparse import open_dataset
+
+        return open_dataset(bed)
+    import adelie as ad
+
+    file = ad.io.snp_unphased(str(bed.with_suffix(".snpdat")))
+    file.write(X, n_threads=cores)
+    return ad.matrix.snp_unphased(file, n_threads=cores)
+
+
 def main(name, folder, loss, cores):
     warnings.simplefilter("ignore")
     X, y, alphas = workloads.load(folder)
     given = X.tocsr() if name == "scikit-learn" and loss == "logistic" and sp.issparse(X) else X
+    if (bed := Path(folder) / "calls.bed").exists():
+        given = packed(name, bed, X, int(cores))
     for line in sys.stdin:
         start = time.perf_counter()
         coefs, intercepts = CONTESTANTS[name](given, y, alphas, loss, int(cores), float(line))

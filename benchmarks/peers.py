@@ -82,7 +82,11 @@ def measure(name, options):
     workload = workloads.WORKLOADS[name].scaled(options.scale)
     names = [*OURS, "adelie", *["adelie-path"] * (workload.alphas == 1), "scikit-learn"]
     with tempfile.TemporaryDirectory() as folder:
-        workloads.save(folder, *workloads.generate(workload, options.seed))
+        if name == "genotypes":  # scikit-learn would need them as floats
+            names.remove("scikit-learn")
+            workloads.save_genotypes(folder, workload, options.seed)
+        else:
+            workloads.save(folder, *workloads.generate(workload, options.seed))
         field = [Contestant(each, folder, workload.loss, options) for each in names]
         try:
             best = np.array(field[0].run(1e-10)["objectives"])
@@ -105,7 +109,7 @@ def row(name, results):
         return min(times, default=results[keys[0]])
 
     peer = fastest("adelie", "adelie-path", "scikit-learn")
-    cells = [fastest("adelie", "adelie-path"), results["scikit-learn"]]
+    cells = [fastest("adelie", "adelie-path"), results.get("scikit-learn", "-")]
     cells += [results[key] for key in ("auto", "default", "hydra")]
     shown = [f"{cell:.2f}" if isinstance(cell, float) else cell for cell in cells]
     for ours in (results[key] for key in OURS):

@@ -33,10 +33,8 @@ WORKLOADS = {
     "wide-logit": Workload(2_000, 50_000, 100, "logistic", 100, 0.05),
     "text": Workload(200_000, 1_000_000, 5_000, "squared", 1, 0.005, text=True),
     "text-logit": Workload(200_000, 1_000_000, 5_000, "logistic", 1, 0.005, text=True),
+    "genotypes": Workload(20_000, 50_000, 500, "squared", 100, 0.02),
 }
-
-
-GENOTYPES = Workload(20_000, 50_000, 500, "squared", 100, 0.02)
 
 
 def _gaussian(rng, n, p):
@@ -79,9 +77,13 @@ def generate(workload, seed):
         y = z + rng.standard_normal(n) / np.sqrt(3)
     else:
         y = (rng.random(n) < expit(3 * z)).astype(float)
-    alpha_max = np.abs(X.T @ (y - y.mean())).max() / n
-    ratios = np.geomspace(workload.min_ratio, 1, workload.alphas)[::-1]
-    return X, y, alpha_max * ratios
+    return X, y, _alphas(X, y, workload)
+
+
+def _alphas(X, y, workload):
+    strips = (X[:, left : left + 1000] for left in range(0, workload.p, 1000))
+    alpha_max = max(np.abs(strip.T @ (y - y.mean())).max() for strip in strips) / workload.n
+    return alpha_max * np.geomspace(workload.min_ratio, 1, workload.alphas)[::-1]
 
 
 def write_genotypes(prefix, workload, seed):
@@ -106,6 +108,16 @@ def write_genotypes(prefix, workload, seed):
     Path(f"{prefix}.fam").write_text("".join(f"s{i} s{i} 0 0 0 {v}\n" for i, v in enumerate(y)))
 
 
+def save_genotypes(folder, workload, seed):
+    """As a PLINK set, and unpacked to a byte a call."""
+    write_genotypes(prefix := Path(folder) / "calls", workload, seed)
+    lines = np.fromfile(f"{prefix}.bed", np.uint8, offset=3).reshape(workload.p, -1)
+    dosages = np.array([2, 0, 1, 0], np.int8)[(np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3]
+    X = np.array([dosages[line].ravel()[: workload.n] for line in lines]).T
+    y = np.loadtxt(f"{prefix}.fam", usecols=5)
+    save(folder, X, y, _alphas(X, y, workload))
+
+
 def save(folder, X, y, alphas):
     np.savez(Path(folder) / "targets.npz", y=y, alphas=alphas)
     if sp.issparse(X):
@@ -124,7 +136,8 @@ def objectives(X, y, loss, alphas, coefs, intercepts):
     """Computed here, so that no solver reports on itself."""
     values = []
     for alpha, coef, intercept in zip(alphas, sp.csr_matrix(coefs), intercepts, strict=True):
-        z = X[:, coef.indices] @ coef.data + intercept
+        parts = (slice(first, first + 200) for first in range(0, coef.nnz, 200))
+        z = sum(X[:, coef.indices[part]] @ coef.data[part] for part in parts) + intercept
         losses = (y - z) ** 2 / 2 if loss == "squared" else np.logaddexp(0, z) - y * z
         values.append(losses.mean() + alpha * np.abs(coef.data).sum())
     return values

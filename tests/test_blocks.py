@@ -74,6 +74,7 @@ def test_products_match_numpy(kind, n, p, vectors, shifted):
     assert block.shape == X.shape
     close(block.matvec(coef), X @ coef)
     close(block.rmatmat(slopes), slopes @ X)
+    close(block.rmatmat(np.asfortranarray(slopes)), slopes @ X)
     close(block.moments(weights), np.array([weights @ X, weights @ X**2]))
     close(block.moments(0.5), 0.5 * np.array([X.sum(axis=0), (X**2).sum(axis=0)]))
     close(

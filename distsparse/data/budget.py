@@ -10,13 +10,15 @@ import numpy as np
 
 from distsparse.backends.communicator import Communicator
 from distsparse.errors import InputError
-from distsparse.matrix.sharded import MAX_GRAM_COLUMNS, Layout
+from distsparse.matrix.sharded import Layout
 
 _DEFAULT_SHARE = 0.5  # of what the process may use; the rest is the caller's, and Python's
 _LEAST = 2_000_000  # for a rank's buffers
 # Bytes for each of a rank's rows and columns: once, and again for each weighting of the rows.
 _PER_ROW = {"samples": 240, "features": 560}
 _PER_COLUMN, _PER_ROW_AND_TRACK, _PER_COLUMN_AND_TRACK = 120, 24, 64
+# Of the rest, as in `Room`. Feature shards need a Gram matrix only to project.
+_SHARES = {"samples": (0.5, 0.35, 0.15), "features": (0.6, 0.05, 0.35)}
 _UNITS = "kmgt"
 
 
@@ -61,9 +63,9 @@ class Room(NamedTuple):
     chunk: int  # on one read
 
     def gram_columns(self, threads: int) -> int:
-        # Each thread holds its own products; the first also keeps, copies and factorises the sum.
-        entries = self.gram * threads / (12 + 8 * threads)
-        return int(np.clip(math.sqrt(entries), 16, MAX_GRAM_COLUMNS))
+        """In float32. The first thread keeps, copies and factorises it; all hold bands of it."""
+        entries = self.gram * threads / (12 + 3 * threads)
+        return max(16, int(math.sqrt(entries)))
 
 
 @dataclass(frozen=True)
@@ -105,4 +107,5 @@ class Budget:
         spare = self.rank - needed + _LEAST
         chunk = int(np.clip(spare / 40, 1 << 15, 1 << 22))
         spare -= 8 * chunk
-        return Room(0.6 * spare, 0.25 * spare, 0.15 * spare, chunk)
+        matrix, gram, duals = (spare * share for share in _SHARES[layout])
+        return Room(matrix, gram, duals, chunk)

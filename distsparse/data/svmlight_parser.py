@@ -10,7 +10,8 @@ from distsparse.data.survey import MAX_SPARSE_EXTENT
 from distsparse.jit import inline, kernel
 
 _strtod = types.ExternalFunction("strtod", types.float64(types.uintp, types.uintp))
-_NEWLINE, _SPACE, _HASH, _COLON, _ZERO, _NINE, _Q, _I, _D = b"\n #:09qid"
+_NEWLINE, _SPACE, _HASH, _COLON, _ZERO, _NINE, _Q, _I, _D, _MINUS, _POINT = b"\n #:09qid-."
+_POWERS = 10.0 ** np.arange(23)  # all are exact
 _MAX_INDEX = MAX_SPARSE_EXTENT - 1
 _BAD_LABEL, _BAD_ENTRY, _BAD_VALUE, _BAD_ORDER, _BIG_INDEX = range(1, 6)
 _FAULTS = {
@@ -84,9 +85,24 @@ def _number(data: Array, at: int, address: int, end: Array, end_address: int) ->
     """The word at `at` as a number, or NaN if it is none; and where it ends."""
     if _ends_word(data[at]):  # strtod would skip ahead to the next word
         return np.nan, at
+    # If the digits and the power of ten are both exact as floats, so is their rounded quotient.
+    start = at + 1 if data[at] == _MINUS else at
+    stop, digits, point = start, 0, -1
+    while stop - start < _POWERS.size and digits < 2**53:
+        byte = data[np.uintp(stop)]
+        if byte >= _ZERO and byte <= _NINE:
+            digits = 10 * digits + (byte - _ZERO)
+        elif byte == _POINT and point < 0:
+            point = stop
+        else:
+            if _ends_word(byte) and stop - start > (point >= 0):
+                value = digits / _POWERS[stop - point - 1] if point >= 0 else float(digits)
+                return (-value if start > at else value), stop
+            break
+        stop += 1
     value = _strtod(np.uintp(address + at), np.uintp(end_address))
-    stop = int(np.int64(end[0])) - address
-    return (value if _ends_word(data[stop]) else np.nan), stop
+    after = int(np.int64(end[0])) - address
+    return (value if _ends_word(data[after]) else np.nan), after
 
 
 @kernel

@@ -32,6 +32,9 @@ class Pool:
         self._costs = matrix.samples.reduce(costs, np.maximum) if matrix.samples.split else costs
         self._merits = np.zeros(costs.size)
 
+    def cost(self, held: Mask) -> float:
+        return float(self._costs[held].sum())
+
     def vote(self, columns: Indices, urges: Floats, claim: int) -> None:
         """`urges` are entry alphas over the alpha being solved."""
         merits = np.where(np.isinf(urges), np.inf, claim + 1.0 - 1.0 / (1.0 + urges))
@@ -42,8 +45,8 @@ class Pool:
         matrix, costs, merits = self._matrix, self._costs, self._merits
         held = held | np.isinf(merits)
         others = np.flatnonzero((merits > 0.0) & ~held)
-        others = others[np.argsort(-merits[others], kind="stable")]
-        merits[:], spent = 0.0, costs[held].sum()
+        others = others[np.argsort(-merits[others])]
+        merits[:], spent = 0.0, self.cost(held)
         count = int(np.searchsorted(np.cumsum(costs[others]), capacity - spent))
         if spent > _FULL * capacity or count < min(_FEWEST_NEW, others.size):
             count = max(_NEW_ON_DISK, int(np.count_nonzero(held)))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsparse.arrays import Floats, Indices
+from distsparse.arrays import Floats, Indices, Mask
 from distsparse.certificate import gap_on_all
 from distsparse.data.budget import Room
 from distsparse.engine.driver import Driver
@@ -28,11 +28,19 @@ _STRETCH = 0.3  # of the alpha that a track has reached
 _SCOUTS = (0.67, 0.45, 0.3)  # of the stretch's last alpha
 _SCOUT_TOL = 1e-3
 _DISCOUNT = 1 / 6  # a scout's pulls count for less, by this power of its distance
+_WORTH_SCOUTING = 12  # dual points for each track
 _NEAR = 0.95
+_STORED = 0.6  # of the room for dual points; the rest is for their products and copies
+_GROWTH = 1.3  # the pool lends room to dual points only beyond this multiple of its model's columns
 # After so many failures an alpha has the round to itself; then the pool only grows, so it must end.
 _ALONE_AFTER, _GROW_AFTER = 3, 8
 
 MakeDriver = Callable[[Track, Problem, list[int]], Driver]
+Plan = tuple[list[int], list[int]]  # the positions to solve, and those to scout
+
+
+def _count(plans: dict[Track, Plan]) -> int:
+    return sum(len(own) + len(scouts) for own, scouts in plans.values())
 
 
 class _Candidate(NamedTuple):
@@ -54,10 +62,15 @@ class Rounds:
     ) -> None:
         """`rows` is what a rank has on average."""
         self._tracks, self._make_driver, self._monitor = tracks, make_driver, monitor
-        self._stopping = stopping
-        self._pool = Pool(tracks[0].problem.matrix, room.duals / 3, is_streamed)
-        # A pass may copy the dual points once.
-        self._most = max(1, int(room.duals / 3 // (8 * rows * len(tracks))))
+        self._stopping, self._is_streamed = stopping, is_streamed
+        self._matrix = matrix = tracks[0].problem.matrix
+        self._pool = Pool(matrix, (1.0 - _STORED) * room.duals / 2, is_streamed)
+        self._duals_room = _STORED * room.duals
+        # With feature shards, the threads of a process have the same dual points and share them.
+        threads = 1 if matrix.samples.split else matrix.comm.threads.size
+        self._dual_bytes = (
+            8 * rows / float(matrix.comm.allreduce(np.array([threads]), np.minimum)[0])
+        )
         self._failures: Counter[tuple[Track, int]] = Counter()
         self._iterations: Counter[tuple[Track, int]] = Counter()
         self._columns = np.empty(0, dtype=np.int64)
@@ -76,19 +89,23 @@ class Rounds:
         for track in self._tracks:
             held[track.start.columns] = True
             held[self._columns] |= self._failures[track, track.done] >= _GROW_AFTER
+        most, capacity = self._divide(capacity, held, alphas, stop)
         with self._monitor.phase("select"):
             if not (chosen := self._pool.choose(held, capacity)):
                 return False
         self._columns, matrix = chosen
-        plans = {
-            track: self._plan(track, alphas, stop) for track in self._tracks if track.done < stop
-        }
-        vectors = np.empty((sum(len(a) + len(b) for a, b in plans.values()), matrix.block.shape[0]))
+        plans = self._plans(alphas, stop, most)
+        count = _count(plans)
+        by_row = matrix.block.is_sparse and count >= 8
+        vectors = np.empty((count, matrix.block.shape[0]), order="F" if by_row else "C")
+        if not matrix.samples.split:
+            vectors = matrix.comm.threads.broadcast([vectors])[0]
         duals: list[Dual] = []
         candidates: dict[int, _Candidate] = {}
         for track, plan in plans.items():
             self._solve(track, matrix, alphas, *plan, duals, vectors, candidates)
         del matrix, chosen
+        self._matrix.comm.threads.allgather(None)  # all dual points are now written
         with self._monitor.phase("check"):
             largest = self._pool.check(self._columns, duals, vectors)
         self._monitor.passes += 1
@@ -96,19 +113,34 @@ class Rounds:
             self._judge(duals[at].track, candidate, largest[at], alphas)
         return True
 
-    def _plan(self, track: Track, alphas: Floats, stop: int) -> tuple[list[int], list[int]]:
-        """The positions to solve, and those to scout."""
+    def _divide(self, capacity: float, held: Mask, alphas: Floats, stop: int) -> tuple[int, float]:
+        """How many dual points each track may have, and what that leaves for the pool."""
+        wanted = self._dual_bytes * _count(self._plans(alphas, stop, alphas.size))
+        idle = np.array([capacity - _GROWTH * self._pool.cost(held)])
+        idle = float(self._matrix.comm.allreduce(idle, np.minimum)[0])
+        lent = max(0.0, min(wanted - self._duals_room, idle / 2)) if self._is_streamed else 0.0
+        tracks = sum(track.done < stop for track in self._tracks)
+        return max(
+            1, int((self._duals_room + lent) / (self._dual_bytes * tracks) + 0.01)
+        ), capacity - lent
+
+    def _plans(self, alphas: Floats, stop: int, most: int) -> dict[Track, Plan]:
+        return {
+            each: self._plan(each, alphas, stop, most) for each in self._tracks if each.done < stop
+        }
+
+    def _plan(self, track: Track, alphas: Floats, stop: int, most: int) -> Plan:
         first, *later = track.pending(stop)
         if self._failures[track, first] >= _ALONE_AFTER and later:
             return [first], []
         least = _STRETCH * alphas[min(len(track.solved), stop - 1)]
         own = [first, *(at for at in later if alphas[at] >= least)]
-        own = own[: max(1, self._most - len(_SCOUTS), self._most // 2)]
+        own = own[: most - len(_SCOUTS) if most > _WORTH_SCOUTING else most]
         marks = np.searchsorted(-alphas, -alphas[own[-1]] * np.array(_SCOUTS)).clip(
             max=alphas.size - 1
         )
         scouts = [at for at in np.unique(marks).tolist() if at > own[-1] and at not in track.solved]
-        if self._most < len(own) + len(scouts) or len(own) < 3:
+        if most < len(own) + len(scouts) or len(own) < 3:
             scouts = []
         return own, scouts
 
@@ -143,7 +175,8 @@ class Rounds:
                     )
                     near = columns[(urges > _NEAR) | (found.point.coef != 0.0)]
                     candidates[len(duals)] = _Candidate(position, whole, near)
-                vectors[len(duals)] = -(found.scale or 1.0) * found.dual
+                if matrix.samples.split or matrix.comm.leads_process:
+                    vectors[len(duals)] = -(found.scale or 1.0) * found.dual
                 claim = LIKELY if is_scout else URGENT if position == own[0] else NEEDED
                 duals.append(Dual(track, alpha, claim, outlook))
             start, pull = Trail(alpha, *solution[:3]), found.pull

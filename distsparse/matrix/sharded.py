@@ -45,12 +45,14 @@ class ShardedMatrix:
     block: Block
     comm: Communicator
     layout: Layout
-    gram_limit: int = MAX_GRAM_COLUMNS  # the widest Gram matrix that the memory budget allows
+    gram_limit: int = 2 * MAX_GRAM_COLUMNS  # the widest in float32 that the budget allows
 
     def affordable_gram_columns(self, stored: int) -> int:
         """How wide a Gram matrix may be before passes over `stored` entries are the better buy."""
-        size = math.isqrt(stored // 2) if self.block.is_sparse else MAX_GRAM_COLUMNS
-        return min(max(size, SMALL_GRAM_COLUMNS), self.gram_limit)
+        if not self.block.is_sparse:
+            return min(MAX_GRAM_COLUMNS, self.gram_limit)
+        size = np.clip(math.isqrt(stored // 2), SMALL_GRAM_COLUMNS, MAX_GRAM_COLUMNS)
+        return int(min(size, self.gram_limit / math.sqrt(2)))  # it is in float64
 
     @property
     def samples(self) -> Axis:

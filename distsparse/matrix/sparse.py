@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from distsparse.arrays import Array, Floats, Indices, read_only
+from distsparse.arrays import Array, Floats, Indices, aligned, read_only
 from distsparse.jit import entry, kernel, method
 from distsparse.matrix.block import ColumnBlock, Weights
 from distsparse.simd import load, splat, store
@@ -82,14 +82,21 @@ class SparseBlock(ColumnBlock):
         return starts[chosen + 1] - starts[chosen]
 
     def rmatmat(self, vectors: Floats) -> Floats:
-        if len(vectors) < 4 or self.stored < 4 * self.shape[0]:
-            return super().rmatmat(vectors)
-        # With a row's entries of eight vectors side by side, one cache miss serves them all.
-        products, by_row = np.empty((len(vectors), self.shape[1])), np.zeros((self.shape[0], 8))
-        for first in range(0, len(vectors), 8):
-            group = vectors[first : first + 8]
-            by_row[:, : len(group)] = group.T
-            _eight_products(self.columns, by_row.ravel(), np.empty(8), products[first : first + 8])
+        """With a row's entries of eight vectors side by side, one cache miss serves them all."""
+        count, sums = len(vectors), np.empty(8)
+        products = np.empty((count, self.shape[1]))
+        if vectors.flags.f_contiguous and count >= 8:
+            for first in [*range(0, count - 8, 8), count - 8]:
+                by_row = vectors.ravel("F")[first:]
+                _eight_products(self.columns, by_row, count, sums, products[first : first + 8])
+        elif count >= 3 and self.stored >= 4 * self.shape[0]:
+            by_row = aligned(8 * self.shape[0])
+            by_row[:] = 0.0
+            for first in range(0, count, 8):
+                by_row.reshape(-1, 8)[:, : count - first] = vectors[first : first + 8].T
+                _eight_products(self.columns, by_row, 8, sums, products[first : first + 8])
+        else:
+            return super().rmatmat(np.ascontiguousarray(vectors))
         return products
 
     def gram(
@@ -119,12 +126,14 @@ class SparseBlock(ColumnBlock):
 
 
 @kernel
-def _eight_products(columns: SparseColumns, by_row: Floats, sums: Floats, products: Floats) -> None:
+def _eight_products(
+    columns: SparseColumns, by_row: Floats, step: int, sums: Floats, products: Floats
+) -> None:
     for j in range(columns.chosen.size):
         rows, values = columns.rows[columns.span(j)], columns.values[columns.span(j)]
         low = high = splat(0.0)
         for k in range(rows.size):
-            value, at = splat(values[k]), 8 * np.intp(rows[k])
+            value, at = splat(values[k]), step * np.intp(rows[k])
             low, high = low + value * load(by_row, at), high + value * load(by_row, at + 4)
         store(sums, 0, low)
         store(sums, 4, high)

@@ -40,7 +40,10 @@ class PiecewiseBlock(Block):
         products, band = np.zeros((len(vectors), self.shape[1])), None
         for rows, columns, block in self.pieces():
             if rows != band:
-                band, own = rows, np.ascontiguousarray(vectors[:, rows])
+                band, own = (
+                    rows,
+                    np.asarray(vectors[:, rows], order="F" if np.isfortran(vectors) else "C"),
+                )
                 weights = [each if isinstance(each, float) else each[rows] for each in weightings]
             found, place = block.scan(weights, own), _compact(columns)
             moments[..., place] += found[0]

@@ -18,6 +18,7 @@ SOLVERS: dict[str, type[Solver]] = {kind.name: kind for kind in (Newton, Hydra, 
 Choice = tuple[Solver, Layout]
 
 _FEW_COLUMNS = 1000  # up to here a sparse matrix's Gram matrix is quick to form and to solve
+_SATURATED = 0.9  # the most non-zeros that a path comes to in practice, over the rows
 
 
 def _options(solvers: list[Solver], penalty: Penalty) -> list[Choice]:
@@ -60,7 +61,7 @@ def choose(choices: list[Choice], found: Survey, budget: Budget, ranks: int) -> 
     gram = fits["samples"] and budget.room(found.shape, "samples", ranks, 1).gram_columns(
         budget.threads
     )
-    is_cramped = few_bands or gram < min(n_rows, MAX_GRAM_COLUMNS)
+    is_cramped = few_bands or gram < _SATURATED * min(n_rows, MAX_GRAM_COLUMNS)
     wide = n_columns > _FEW_COLUMNS and bool(found.sparse or (is_cramped and n_columns > n_rows))
     if choices[0][0].name in ("admm", "fista"):  # they send the axis that they do not split
         wide = wide or n_columns > n_rows

@@ -18,7 +18,7 @@ _STALE = 0.1
 # Columns by how close they are to entering: those that may move in this step, those worth adding
 # while the Gram matrix is being extended anyway, and those worth keeping in it.
 _MOVABLE, _ADDED, _KEPT = 0.95, 0.9, 0.75
-_FEW_NEW = 64
+_FEW_NEW, _LEAST_NEW = 64, 16
 _BOLD, _CAUTIOUS = 0.02, 0.25
 
 
@@ -73,8 +73,9 @@ class _Stepper:
         urge = np.where(point.coef != 0.0, np.inf, urge / (problem.alpha or 1e-300))
         rows = guarded_rows(problem, expansion, self._caution)
         free = _most_urgent(urge, _MOVABLE)
-        on_gram = free.size <= self._limit
+        on_gram = min(free.size, np.count_nonzero(point.coef) + _LEAST_NEW) <= self._limit
         if on_gram:
+            free = _most_urgent(urge, _MOVABLE, self._limit)
             coef, center = self._on_gram(point, rows, urge, free, shortfall)
         else:
             free = np.flatnonzero(urge > _MOVABLE)
@@ -135,8 +136,12 @@ class _Stepper:
         gram = memory.gram
         held = gram.slots(problem.columns) >= 0
         if not held[free].all():
-            wanted = _most_urgent(urge, _ADDED)
-            gram.rebuild(problem, np.flatnonzero(held & (urge > _KEPT)), wanted[~held[wanted]])
+            wanted = held & (urge > _KEPT)
+            wanted[_most_urgent(urge, _ADDED)] = True
+            chosen = _strongest(
+                np.flatnonzero(wanted), urge, max(self._limit, problem.matrix.gram_limit)
+            )
+            gram.rebuild(problem, chosen[held[chosen]], chosen[~held[chosen]])
         slots = gram.slots(problem.columns[free])
         # A model is worth solving only as far as it is right, and as far as the gap requires.
         error = 1e-4 if gram.dtype == np.float32 else 1e-10
@@ -158,10 +163,13 @@ class _Stepper:
         return coef, self._curvature.center[free]
 
 
-def _most_urgent(urge: Floats, least: float) -> Indices:
+def _most_urgent(urge: Floats, least: float, limit: float = math.inf) -> Indices:
     """Columns with an urge above `least`. Far from the optimum most would enter only to leave."""
     moving = np.count_nonzero(np.isinf(urge))
-    chosen, most = np.flatnonzero(urge > least), 2 * moving + _FEW_NEW
+    return _strongest(np.flatnonzero(urge > least), urge, int(min(2 * moving + _FEW_NEW, limit)))
+
+
+def _strongest(chosen: Indices, urge: Floats, most: int) -> Indices:
     if chosen.size > most:
         chosen = np.sort(chosen[np.argsort(-urge[chosen], kind="stable")[:most]])
     return chosen

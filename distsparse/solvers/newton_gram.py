@@ -68,14 +68,19 @@ class GramModel:
         self.columns = problem.columns[chosen]
         self._center = np.concatenate([self._center[slots], center])
         self._spread = np.concatenate([self._spread[slots], np.sqrt(diagonal)])
-        local = matrix.block.gram(self.rows, chosen, kept.size, self._spread, self.dtype)
-        products = matrix.samples.complete(local)
-        if matrix.comm.leads_process:
-            gram = np.empty((chosen.size, chosen.size), self.dtype)
-            _gather(self._gram, slots, gram)
-            means = np.sqrt(total) * self._center / self._spread
-            _append(products, means, _DAMPING[self.dtype], gram)
-            self._gram = gram
+        leads, means = matrix.comm.leads_process, np.sqrt(total) * self._center / self._spread
+        if leads:
+            old, self._gram = self._gram, np.empty((chosen.size, chosen.size), self.dtype)
+            _gather(old, slots, self._gram)
+            del old
+        # Every thread holds its products several times over, so they come a band at a time.
+        height = max(1, matrix.gram_limit**2 // (4 * max(1, chosen.size)))
+        for first in range(kept.size, chosen.size, height):
+            own = slice(first + height)
+            local = matrix.block.gram(self.rows, chosen[own], first, self._spread[own], self.dtype)
+            products = matrix.samples.complete(local)
+            if leads:
+                _append(products, means[own], _DAMPING[self.dtype], self._gram)
 
     def center(self, slots: Indices) -> Floats:
         return self._center[slots]
