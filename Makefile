@@ -4,7 +4,9 @@ BIN := .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/has-mpich
-	$(BIN)/mpirun -n 2 $(BIN)/python examples/demo.py
+	mkdir -p build
+	$(BIN)/mpirun -n 2 $(BIN)/python examples/demo.py build/demo-store
+	rm -r build/demo-store
 
 test: .venv/has-dev
 	$(BIN)/pytest -n 2 --dist loadfile

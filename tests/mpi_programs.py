@@ -17,6 +17,7 @@ from distsparse.backends import threads
 from distsparse.data import shard
 
 SETTINGS = {"alpha": 0.02, "l1_ratio": 0.8}
+FOLDED = {"alphas": [0.5, 0.3], "cv": 2, "tol": 1e-9}
 CASES = [
     (name, loss, density) for name in METHODS for loss in problems.LOSSES for density in (1.0, 0.3)
 ]
@@ -63,17 +64,17 @@ def out_of_core(folder, backend, n_workers=None):
         text = open_dataset(folder / name, **options)
         store = convert(text, folder / f"{name}.store", **where)
         for source, layout in ((text, "samples"), (text, "features"), (store, "auto")):
-            model = LassoCV(alphas=4, min_ratio=0.2, cv=3, tol=1e-9, shard_by=layout, **where)
+            model = LassoCV(**FOLDED, shard_by=layout, **where)
             assert model.fit(source).result_.streamed
             found[name, layout] = model.mse_path_, model.predict(source)
-    store = generate(folder / "known", 400, 300, **where)
+    store = generate(folder / "known", 400, 300, nonzeros=4, **where)
     model = Lasso(store.optimum.alpha, tol=1e-10, **where).fit(store)
     np.testing.assert_allclose(model.coef_[store.optimum.columns], store.optimum.values, atol=1e-4)
     return found
 
 
 def tightly(rank, size, folder, n_workers):
-    problems.tighten()
+    problems.tighten(matrix=20_000)
     return out_of_core(folder, "mpi", n_workers)
 
 

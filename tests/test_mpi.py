@@ -54,7 +54,7 @@ def check_out_of_core(folder, run):
     dump_svmlight_file(X, y, str(folder / "data.svm"), zero_based=False)
     (folder / "data.svm.gz").write_bytes(gzip.compress((folder / "data.svm").read_bytes()))
     pd.DataFrame(X.toarray()).assign(y=y).to_csv(folder / "data.csv", index=False)
-    expected = LassoCV(alphas=4, min_ratio=0.2, cv=3, tol=1e-9).fit(X, y)
+    expected = LassoCV(**programs.FOLDED).fit(X, y)
     found = run()
     assert len(found) == 9
     for errors, predictions in found.values():

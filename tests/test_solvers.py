@@ -11,10 +11,9 @@ from oracles import assert_optimal, objective, solve
 from problems import LOSSES, MAIN_METHODS, METHODS, make, method
 from sklearn import linear_model
 
-from distsparse import ElasticNet, InputError, Lasso, SparseGLM, fit_path
+from distsparse import ElasticNet, InputError, Lasso, SparseGLM, fit_path, generate
 from distsparse.backends.group import Alone
 from distsparse.backends.threads import run_ranks
-from distsparse.data.generators import known_lasso
 from distsparse.losses import Squared
 from distsparse.matrix.assemble import block_of
 from distsparse.matrix.sharded import ShardedMatrix
@@ -70,10 +69,12 @@ def test_tall_path_reads_the_data_a_few_times(ranks):
 
 
 @pytest.mark.parametrize("name", MAIN_METHODS)
-def test_recovers_a_known_optimum(name):
-    X, y, coef, alpha = known_lasso(200, 1000, 20, seed=3)
-    model = Lasso(alpha, fit_intercept=False, tol=1e-11, n_workers=2, **method(name)).fit(X, y)
-    np.testing.assert_allclose(model.coef_, coef, atol=1e-6)
+def test_recovers_a_known_optimum(name, tmp_path):
+    store = generate(tmp_path / "store", 400, 1000, seed=3)
+    alpha, columns, values = store.optimum
+    model = Lasso(alpha, fit_intercept=False, tol=1e-11, n_workers=2, **method(name)).fit(store)
+    np.testing.assert_array_equal(np.flatnonzero(model.coef_), columns)
+    np.testing.assert_allclose(model.coef_[columns], values, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", METHODS)

@@ -18,6 +18,7 @@ import pyarrow.csv as arrow_csv
 from distsparse.backends.communicator import Communicator
 from distsparse.data import lines
 from distsparse.data.batch import Batch, Column, ColumnKind, find_columns, merge_columns
+from distsparse.data.dataset import size_of
 from distsparse.errors import InputError
 
 _HEAD_BYTES, _HEAD_LINES = 1 << 18, 30
@@ -143,7 +144,8 @@ class CsvFiles:
     def columns(self, comm: Communicator) -> dict[str, Column]:
         known: dict[str, Column] = {}
         dialect = None
-        for file in self.files if comm.rank == 0 else ():
+        # Spark and its kind leave empty files for empty partitions.
+        for file in (list(filter(size_of, self.files)) or self.files) if comm.rank == 0 else ():
             dialect = dialect_of(file, dialect)
             merge_columns(known, self._columns(file, dialect), file)
             if all(column.kind != "empty" for column in known.values()):

@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from distsparse.arrays import Floats, Indices, Matrix
-from distsparse.data.budget import Budget
+from distsparse.backends.communicator import Communicator
+from distsparse.data.budget import Budget, least_bytes
 from distsparse.data.disk import DiskFile, PlainColumns
 from distsparse.data.schema import Schema
 from distsparse.matrix.lazy import LazyTile, Reader, float_type, matrix_bytes
@@ -15,6 +16,7 @@ from distsparse.matrix.lazy import LazyTile, Reader, float_type, matrix_bytes
 _HELD_SHARE = 0.35  # of the budget; as much again may arrive from other processes
 _SPARSE_COPIES = 2.5  # joining sparse pieces by column copies them twice
 _FENCE = 256
+_FAR_MORE = 20
 _BYTES_TO_SORT_A_COLUMN = 24
 
 
@@ -60,6 +62,26 @@ class Stash(Intake):
         reader = PlainColumns(self._file, self._file.append(lines), values.shape, lines.dtype)
         reader.by_column = False  # too few rows to be worth a seek
         return LazyTile.of(reader)
+
+
+class FittingStash(Stash):
+    """It stops the reading once the rows are far more than the budget has vectors for."""
+
+    def __init__(self, budget: Budget, schema: Schema | None, comm: Communicator) -> None:
+        super().__init__(budget, schema)
+        self._ranks, self._rows = comm.size, dict[Any, int]()
+        self._total = 0
+
+    def add(self, band: Any, values: Matrix, left: int = 0) -> None:
+        self._total += values.shape[0] - self._rows.get(band, 0)
+        self._rows[band] = values.shape[0]
+        needed = least_bytes((self._total, 0), "samples", self._ranks, 1)
+        if needed > _FAR_MORE * self.budget.rank:  # a near miss is worth the exact figure
+            purpose = (
+                f"the vectors of the first {self._total:,} rows (`distsparse inspect` counts all)"
+            )
+            self.budget.require(needed, purpose)
+        super().add(band, values, left)
 
 
 class _SortedEntries(Reader):

@@ -159,7 +159,7 @@ class Explorer:
                 self.monitor.note(positions[at], found)
 
         width = self.shape[1]
-        if problem.columns.size != track.problem.columns.size or self._rounds:
+        if self._rounds:
             width = int(problem.matrix.features.sum(problem.columns.size))
         shape = self.shape[0] if problem.matrix.comm is self._matrix.comm else width, width
         limits = self.setup.stopping, self.job.max_iter, self.monitor, self.room.duals

@@ -11,7 +11,7 @@ from distsparse.backends.base import Reporter
 from distsparse.backends.communicator import Communicator
 from distsparse.backends.machine import peak_memory
 from distsparse.data.budget import Budget
-from distsparse.data.intake import Stash
+from distsparse.data.intake import FittingStash
 from distsparse.data.parts import Source
 from distsparse.data.plan import positions
 from distsparse.data.residence import make_block
@@ -113,10 +113,10 @@ def run_rank(
 
 
 def _read(inputs: Inputs, comm: Communicator, budget: Budget) -> Survey:
-    found = survey(comm, inputs.training.read(comm, Stash(budget)))
+    found = survey(comm, inputs.training.read(comm, FittingStash(budget, None, comm)))
     if inputs.validation is None:
         return found
-    other = survey(comm, inputs.validation.read(comm, Stash(budget, found.schema)))
+    other = survey(comm, inputs.validation.read(comm, FittingStash(budget, found.schema, comm)))
     return found.with_validation(other, {"y", "offset"})
 
 

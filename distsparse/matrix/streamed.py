@@ -166,13 +166,13 @@ class StreamedBlock(PiecewiseBlock):
 
     def _sparse_in_windows(self) -> Any:
         """Joining copies several times over, so do it a little at a time."""
-        values, rows = np.empty(0, self._dtype), np.empty(0, np.int32)
+        values, rows = np.empty(self.stored, self._dtype), np.empty(self.stored, np.int32)
         starts, filled = np.zeros(self.shape[1] + 1, np.int64), 0
         for window in windows(self._bytes + _INDEX_BYTES, self._chunk):
             part = self.take(window)._sparse()
             if (end := filled + part.nnz) > values.size:
                 for array in (values, rows):
-                    array.resize(max(end * 9 // 8, self.stored + 1), refcheck=False)
+                    array.resize(end * 9 // 8, refcheck=False)
             values[filled:end], rows[filled:end] = part.data, part.indices
             starts[1:][window], filled = part.indptr[1:].astype(np.int64) + filled, end
         index_type = np.int32 if filled < 2**31 else np.int64

@@ -88,6 +88,8 @@ class Selecting(BaseEstimator):
         if self.rule not in RULES:
             raise InputError(f"rule must be one of {RULES}, not {self.rule!r}")
         require_count("patience", self.patience)
+        if self._estimator().warm_start:
+            raise InputError("warm_start does not go with choosing alpha: paths start from zero")
         folds = self.cv
         if isinstance(folds, str | float) or (isinstance(folds, Integral) and int(folds) < 2):
             raise InputError(
