@@ -104,7 +104,7 @@ def encoded_columns(schema: Any) -> dict[str, Any]:
     facts = {
         "one_hot": encoding and [f"{name} ({len(own)})" for name, own in encoding.levels.items()],
         "hashed": encoding and encoding.hashed,
-        "variants": variants and len(variants.ids),
+        "variants": variants and variants.fills.size,
         "covariates": schema.covariates,
         "labels": schema.labels,
     }

@@ -1,7 +1,8 @@
 """PLINK .bed/.bim/.fam sets as a data set. The calls stay on disk until they are needed."""
 
+import io
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -72,23 +73,22 @@ class Plink(PhenotypeRoles):
             return Parts({}, {})
         first = self.files[0].with_suffix(".fam")
         samples = [(family, name, value) for family, name, *_, value in _records(first)]
-        variants, counts = Variants([], [], [], np.empty(0)), []
+        text, counts = io.StringIO(), [0]
         for file in self.files:
             names = [tuple(fields[:2]) for fields in _records(file.with_suffix(".fam"))]
             if names != [sample[:2] for sample in samples]:
                 raise InputError(f"{file.with_suffix('.fam')} lists other samples than {first}")
+            counts.append(counts[-1])
             for _, name, _, _, effect, other in _records(file.with_suffix(".bim")):
-                variants.ids.append(name)
-                variants.effect_alleles.append(effect)
-                variants.other_alleles.append(other)
-            counts.append(len(variants.ids))
-        variants = replace(variants, fills=np.full(counts[-1], np.nan))
+                text.write(f"{name} {effect} {other}\n")
+                counts[-1] += 1
+        variants = Variants(text.getvalue(), np.full(counts[-1], np.nan))
 
         found = self._phenotypes(samples, intake)
         left, tiles = found.covariates.shape[1], []
         if left:
             tiles.append(Tile((0, 0), LazyTile.of(InMemory(found.covariates))))
-        for file, start, stop in zip(self.files, [0, *counts], counts, strict=False):
+        for file, start, stop in zip(self.files, counts, counts[1:], strict=False):
             bed = _Bed(file, found.counted, variants.fills[start:stop])
             tiles.append(Tile((0, left + start), LazyTile.of(bed)))
         schema = Schema(

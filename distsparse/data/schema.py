@@ -1,5 +1,7 @@
 """What a data set's columns mean. Models and stores keep it, so that new data can be matched."""
 
+import base64
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -37,13 +39,17 @@ class Encoding:
 
 @dataclass(frozen=True, eq=False)
 class Variants:
-    ids: list[str]
-    effect_alleles: list[str]  # the allele that a column counts
-    other_alleles: list[str]
+    """Each variant's ID, the allele that its column counts, and the other allele."""
+
+    text: str  # one line each: millions of separate strings would take ten times the memory
     fills: Floats  # for missing calls; NaN until a reader has come to that variant
 
-    def keys(self) -> list[tuple[str, str, str]]:
-        return list(zip(self.ids, self.effect_alleles, self.other_alleles, strict=True))
+    @property
+    def ids(self) -> list[str]:
+        return re.findall(r"(?m)^\S+", self.text)
+
+    def lines(self) -> list[str]:
+        return self.text.splitlines()
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,11 @@ class Schema:
 
     def has_columns_of(self, other: "Schema") -> bool:
         def signature(schema: Schema) -> Any:
-            return schema.names, schema.variants and schema.variants.keys(), schema.index_base
+            return (
+                (schema.encoding or Encoding([])).names,
+                schema.variants and schema.variants.text,
+                schema.index_base,
+            )
 
         named = all(each.is_named or each.index_base is not None for each in (self, other))
         return self.labels == other.labels and (not named or signature(self) == signature(other))
@@ -87,7 +97,10 @@ class Schema:
         return replace(self, variants=replace(variants, fills=fills))
 
     def to_json(self) -> dict[str, Any]:
-        variants = self.variants and vars(self.variants) | {"fills": self.variants.fills.tolist()}
+        variants = self.variants and {
+            "text": self.variants.text,
+            "fills": base64.b64encode(self.variants.fills.astype("<f8").tobytes()).decode(),
+        }
         return vars(self) | {
             "encoding": self.encoding and vars(self.encoding),
             "variants": variants,
@@ -98,7 +111,10 @@ class Schema:
         encoding, variants = fields["encoding"], fields["variants"]
         parts: dict[str, Any] = {
             "encoding": encoding and Encoding(**encoding),
-            "variants": variants and Variants(**variants | {"fills": np.array(variants["fills"])}),
+            "variants": variants
+            and Variants(
+                variants["text"], np.frombuffer(base64.b64decode(variants["fills"]), "<f8").copy()
+            ),
         }
         return cls(**fields | parts)
 
@@ -149,17 +165,28 @@ def _match_encoded(ours: Encoding, columns: Indices, theirs: Encoding) -> list[i
 
 
 def _match_variants(ours: Variants, columns: Indices, theirs: Variants) -> Match:
-    our_keys, their_keys = ours.keys(), theirs.keys()
-    if our_keys == their_keys:
+    if ours.text == theirs.text:
         return Match(columns, np.zeros(columns.size, dtype=bool))
-    known = {key: at for at, key in enumerate(their_keys)}
-    repeats, our_repeats = Counter(their_keys), Counter(our_keys)
-    places, flipped = [], []
-    for name, effect, other in (our_keys[at] for at in columns):
-        same, swapped = (name, effect, other), (name, other, effect)
-        if (count := sum(repeats[key] for key in {same, swapped})) != 1 or our_repeats[same] > 1:
+    every = ours.lines()
+    keys = [every[at] for at in columns]
+    found: dict[str, list[int]] = {
+        spelling: [] for key in keys for spelling in (key, _swapped(key))
+    }
+    repeats = Counter(key for key in every if key in found)
+    del every
+    for at, key in enumerate(theirs.lines()):
+        if key in found:
+            found[key].append(at)
+    for key in keys:
+        count = len({*found[key], *found[_swapped(key)]})
+        if count != 1 or repeats[key] > 1:
+            name, effect, other = key.split()
             fault = "is not unique" if count else "is not in the data"
             raise InputError(f"the model's variant {name} with alleles {effect}/{other} {fault}")
-        flipped.append(same not in known)
-        places.append(known[swapped if flipped[-1] else same])
-    return Match(np.array(places), np.array(flipped))
+    places = [(found[key] or found[_swapped(key)])[0] for key in keys]
+    return Match(np.array(places), np.array([not found[key] for key in keys]))
+
+
+def _swapped(key: str) -> str:
+    name, effect, other = key.split()
+    return f"{name} {other} {effect}"

@@ -20,6 +20,7 @@ from distsparse.solvers.base import Solver, Workspace
 
 _POOLED_COLUMNS = 5000  # in memory, folds gain by sharing passes only over at least so many
 _POOLED_SHARE = 0.15
+_OVERSHOOT = 10  # alphas
 
 
 @dataclass
@@ -100,7 +101,7 @@ class Explorer:
             return self._on_grams(self._compressed, stop)
         if self._rounds:
             # A pass over the disk is worth filling, even if the path then ends early.
-            reach = self._alphas.size if self.is_streamed else stop
+            reach = min(self._alphas.size, stop + _OVERSHOOT * self.is_streamed)
             if self._rounds.advance(self._alphas, reach, self._capacity()):
                 return None
             self._rounds = None

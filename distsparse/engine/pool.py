@@ -1,5 +1,7 @@
 """The columns that are worth keeping in memory, and the one pass that checks all the others."""
 
+from collections.abc import Callable
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +64,7 @@ class Pool:
         return columns, part.loaded() if size <= capacity else part
 
     def check(self, pool: Indices, duals: list[Dual], vectors: Floats) -> Floats:
-        """Each dual point's largest entry alpha outside the pool. It also takes their votes."""
+        """Each dual point's largest entry alpha outside the pool, and its votes for the next."""
         matrix, largest = self._matrix, np.zeros(len(duals))
         outside = np.delete(np.arange(self._costs.size), pool)
         width = max(1, int(self._pass_bytes // (24 * len(duals))))
@@ -72,15 +74,29 @@ class Pool:
                 pulls = matrix.take(columns).rmatmat(vectors)
             else:  # taking columns may copy them
                 pulls = matrix.rmatmat(vectors).take(columns, axis=1)
-            track = None
-            for at, (dual, pull) in enumerate(zip(duals, pulls, strict=True)):
-                if dual.track is not track:
-                    track, penalty = dual.track, dual.track.problem.penalty.take(columns)
-                entry = penalty.entry_alphas(pull)
-                largest[at] = max(largest[at], entry.max())
-                if dual.claim > LIKELY:
-                    entering = np.flatnonzero(entry > dual.alpha)
-                    self.vote(columns[entering], entry[entering] / dual.alpha, dual.claim)
-                if dual.outlook:
-                    self.vote(columns, entry * (dual.outlook / dual.alpha), LIKELY)
+            for track, group in groupby(range(len(duals)), lambda at: duals[at].track):
+                own = list(group)
+                span = slice(own[0], own[-1] + 1)
+                entry = track.problem.penalty.take(columns).entry_alphas
+                found = self._review(columns, duals[span], pulls[span], entry)
+                np.maximum(largest[span], found, out=largest[span])
         return matrix.features.reduce(largest, np.maximum)
+
+    def _review(
+        self, columns: Indices, duals: list[Dual], pulls: Floats, entry: Callable[[Floats], Floats]
+    ) -> Floats:
+        """For one track: the largest entry alphas, or 0 for those that are below their alpha."""
+        alphas, largest = np.array([dual.alpha for dual in duals]), np.zeros(len(duals))
+        pulls /= alphas[:, None]
+        suspects = np.maximum(entry(pulls.max(axis=0)), entry(pulls.min(axis=0))) > 1.0
+        for at, (dual, pull) in enumerate(zip(duals, pulls, strict=True)):
+            if dual.outlook:
+                self.vote(columns, dual.outlook * entry(pull), LIKELY)
+            if (
+                dual.claim > LIKELY
+                and suspects.any()
+                and (entering := (urges := entry(pull)) > 1.0).any()
+            ):
+                largest[at] = urges.max() * dual.alpha
+                self.vote(columns[entering], urges[entering], dual.claim)
+        return largest

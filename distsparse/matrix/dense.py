@@ -11,7 +11,7 @@ from distsparse.jit import entry, kernel, method
 from distsparse.matrix.block import Block, ColumnBlock, Weights
 from distsparse.simd import load, splat, total
 
-_CACHED_ENTRIES = 1 << 15  # of the vectors that meet each column in turn
+_CACHED_VECTORS, _CACHED_ENTRIES = 16, 1 << 15  # that meet each column in turn
 PANEL_BYTES = 1 << 20  # a panel of this size stays in cache between its copy and its product
 _MIN_PANEL_ROWS = 1024  # with fewer, adding up the panels' products costs more than forming them
 
@@ -80,7 +80,9 @@ class DenseByColumn(ColumnBlock, DenseBlock):
         if len(vectors) == 1:
             return super().rmatmat(vectors)
         products = np.zeros((len(vectors), self.shape[1]))
-        _many_products(self.columns, np.ascontiguousarray(vectors), products)
+        for first in range(0, len(vectors), _CACHED_VECTORS):
+            group = slice(first, first + _CACHED_VECTORS)
+            _many_products(self.columns, np.ascontiguousarray(vectors[group]), products[group])
         return products
 
 
@@ -155,7 +157,7 @@ class DenseColumnBlock(DenseByColumn):
 def _many_products(columns: Any, vectors: Floats, products: Floats) -> None:
     """Two columns by four vectors at a time, so that eight products share six loads."""
     (count, length), width = vectors.shape, products.shape[1]
-    height, whole = max(256, _CACHED_ENTRIES // max(1, count) & ~63), length & ~3
+    height, whole = _CACHED_ENTRIES // count & ~63, length & ~3
     for top in range(0, whole, height):
         for j in range(0, width, 2):
             other = min(j + 1, width - 1)

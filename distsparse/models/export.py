@@ -17,7 +17,9 @@ def write_coefficients(path: str | os.PathLike[str], outcome: Outcome, format: s
         raise InputError(f"format must be one of {FORMATS}, not {format!r}")
     schema, names, text = outcome.schema, outcome.schema.names, io.StringIO()
     pairs = list(zip(outcome.coefs.indices.tolist(), outcome.coefs.data.tolist(), strict=True))
-    alleles = [""] * schema.covariates + schema.variants.effect_alleles if schema.variants else None
+    alleles = schema.variants and [""] * schema.covariates + [
+        key.split()[1] for key in schema.variants.lines()
+    ]
     if format == "plink":
         if alleles is None:
             raise InputError("a score file needs a model that was fitted to genotypes")
