@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,9 +12,10 @@ from typing import BinaryIO
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Write to a sibling file that takes the place of `path` once it is safely on disk."""
-    if Path(path).exists() and not Path(path).is_file():
-        # A pipe or a device must be written to: renaming would destroy it.
-        with Path(path).open("wb") as stream:
+    is_descriptor = re.match(r"/dev/std(out|err)$|/dev/fd/|/proc/\w+/fd/", os.fspath(path))
+    if is_descriptor or (Path(path).exists() and not Path(path).is_file()):
+        # A pipe, a device or a redirected output must be added to: renaming would destroy it.
+        with Path(path).open("ab") as stream:
             yield stream
         return
     target = Path(path).resolve()

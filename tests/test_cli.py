@@ -13,7 +13,7 @@ from oracles import assert_optimal, solve
 from problems import make
 from sklearn.datasets import dump_svmlight_file
 
-from distsparse import PathCV, SparseLogisticRegression, load
+from distsparse import Lasso, PathCV, SparseLogisticRegression, load
 
 X, Y = make("logistic", density=0.3)
 LOGISTIC = ("--loss", "logistic", "--alpha", 0.02)
@@ -88,6 +88,36 @@ def test_a_table_from_inspection_to_export(cli, tmp_path):
     ]
     cli("export", saved, "--out", out)
     assert pd.read_csv(out).coefficient[0] == pytest.approx(expected.intercept_[0], abs=1e-2)
+
+
+def test_numbered_arrays_under_mpirun_with_a_validation_set(cli, tmp_path):
+    wide, y = make(n=12_000, p=100)
+    for number in range(11):
+        np.save(tmp_path / f"part{number}.npy", wide[1000 * number :][:1000])
+    for name, values in (("y", y[:11_000]), ("test", wide[11_000:]), ("truth", y[11_000:])):
+        np.save(tmp_path / f"{name}.npy", values)
+    store, saved, out = tmp_path / "store", tmp_path / "model.npz", tmp_path / "out"
+    cli(
+        "convert",
+        *sorted(tmp_path.glob("part*")),
+        store,
+        "--target",
+        tmp_path / "y.npy",
+        processes=2,
+    )
+    fit = "fit", store, "--validation", tmp_path / "test.npy", "--path", 5, "--out", saved
+    assert "need --validation-target" in cli(*fit).stderr
+    cli(*fit, "--validation-target", tmp_path / "truth.npy")
+    expected = PathCV(Lasso(), alphas=5).fit(
+        wide[:11_000], y[:11_000], validation=(wide[11_000:], y[11_000:])
+    )
+    np.testing.assert_allclose(load(saved).loss_path_, expected.loss_path_, rtol=1e-5)
+    out.write_text("kept\n")
+    with out.open("a") as log:
+        subprocess.run(
+            [BIN / "distsparse", "export", saved, "--out", "/dev/stdout"], stdout=log, check=True
+        )
+    assert out.read_text().startswith("kept\nfeature,")
 
 
 def test_a_generated_store_is_solved_from_disk(cli, tmp_path):

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from oracles import assert_optimal, solve
 from problems import MAIN_METHODS, method
+from sklearn.base import clone
 
 from distsparse import InputError, Lasso, LassoCV, SparseGLM, convert, fit_path, load, open_dataset
 from distsparse.backends.communicator import Communicator
@@ -151,7 +152,7 @@ def test_scoring_matches_variants_by_id_and_allele(study, tmp_path, through_stor
     with pytest.raises(InputError, match="variant rs1 with alleles A/G is not in the data"):
         model.predict(open_dataset(tmp_path / "new", phenotypes=tmp_path / "new.csv"))
     model.export(tmp_path / "score", "plink")
-    score = pd.read_csv(tmp_path / "score", sep="\t", float_precision="round_trip")
+    score = pd.read_csv(tmp_path / "score", sep="\t", converters={"BETA": float})
     assert score.to_numpy().tolist() == [
         [f"rs{j}", "A", w] for j, w in enumerate(model.coef_[3:]) if w
     ]
@@ -165,6 +166,33 @@ def test_cases_and_controls_in_the_fam_file(tmp_path):
         coef = model.fit(open_dataset(tmp_path / "set.bed")).coef_
     assert model.classes_.tolist() == [1, 2]
     np.testing.assert_allclose(coef, model.fit(filled(CALLS[KEPT]), status[KEPT]).coef_, atol=1e-4)
+
+
+def test_marks_and_words_in_the_table(tmp_path):
+    write(tmp_path / "set.bed", CALLS, sid=["."] * 900)
+    is_case, age = TABLE.height > TABLE.height.median(), TABLE.age.where(TABLE.index != 5)
+    table = TABLE.assign(
+        age=age.fillna(-9),
+        code=KEPT * (1 + is_case),
+        word=np.where(KEPT, np.where(is_case, "case", "control"), ""),
+    )
+    table.to_csv(tmp_path / "table.csv", index=False)
+    X = np.column_stack([age.fillna(age[KEPT].mean())[KEPT], filled(CALLS[KEPT])])
+    model = SparseGLM(0.05, loss="logistic", tol=1e-10)
+    expected = clone(model).set_params(penalty_factor=np.arange(901) > 0).fit(X, is_case[KEPT])
+    for target in ("code", "word"):
+        with pytest.warns(UserWarning, match="30 samples"):
+            model.fit(
+                open_dataset(
+                    sorted(tmp_path.glob("set.*")),
+                    phenotypes=tmp_path / "table.csv",
+                    target=target,
+                    covariates="age",
+                )
+            )
+        np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-4)
+    with pytest.raises(InputError, match="'.' is not unique"):
+        model.export(tmp_path / "score", "plink")
 
 
 def test_a_validation_set(tmp_path):

@@ -53,6 +53,10 @@ def test_ranks_and_chunks_see_each_line_once(tmp_path, monkeypatch, ranks):
     np.testing.assert_allclose(model.predict(open_dataset(tmp_path / "*.svm")), model.predict(X))
 
 
+def test_lines_may_end_in_a_bare_carriage_return():
+    assert parse(b"1 1:2 # note\r3 2:4\r").values.tolist() == [2, 4]
+
+
 def test_base_and_width_are_decided_once_and_kept(tmp_path):
     files = {"a": "1 0:1 2:1\n2 1:1\n", "b": "3 1:2 4:1\n5 2:3\n", "new": "0 2:1\n0 1:1 9:5\n"}
     for name, text in files.items():

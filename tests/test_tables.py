@@ -49,6 +49,8 @@ SAVINGS = {
     "capitals": lambda: FRAME.rename(columns=str.upper).to_csv(index=False),
     "title": lambda: "Trial of 2026\n\n" + FRAME.to_csv(index=False),
     "padded": lambda: padded(FRAME.to_csv(index=False)),
+    "spaced": lambda: FRAME.to_csv(index=False).replace(",True,", ", True, ") + "  \n",
+    "r": lambda: FRAME.to_csv(index_label=False),
     "reordered": lambda: FRAME.iloc[:, ::-1].to_csv(index=False),
 }
 
@@ -94,6 +96,9 @@ def test_partitions_are_encoded_by_value(tmp_path, ranks):
     np.testing.assert_allclose(
         model.predict(open_dataset(tmp_path / "all")), expected(frame), atol=1e-4
     )
+    np.testing.assert_array_equal(
+        model.predict(frame.assign(site=frame.site.str.upper())), model.predict(frame)
+    )
     pd.DataFrame({"site": ["new"], "x": [2.0]}).to_parquet(tmp_path / "new.parquet")
     unseen = model.predict(open_dataset(tmp_path / "new.parquet"))
     np.testing.assert_allclose(unseen, model.intercept_ + 2 * model.coef_[0])
@@ -115,6 +120,44 @@ def test_missing_numbers_take_the_training_mean(tmp_path):
     model = lasso(n_workers=2).fit(open_dataset(tmp_path / "data.csv", target="y"))
     wanted = expected(gappy.fillna({"dose": gappy.dose.mean()}))
     np.testing.assert_allclose(model.predict(gappy[3:4]), wanted[3:4], atol=1e-4)
+
+
+def test_levels_do_not_depend_on_their_spelling(tmp_path):
+    frame = pd.DataFrame({"site": [1.0, 2.0, np.nan] * 40, "done": X[:, 0] > 0, "y": Y})
+    frame.to_csv(tmp_path / "data.csv", index=False)
+    model = lasso().fit(
+        open_dataset(tmp_path / "data.csv", target="y", categorical=["site", "done"])
+    )
+    np.testing.assert_allclose(
+        model.predict(frame),
+        expected(frame.astype({"site": str, "done": str}).fillna("")),
+        atol=1e-4,
+    )
+
+
+@pytest.mark.parametrize("ranks", [1, 9])
+def test_a_row_with_all_values_missing_keeps_its_prediction(tmp_path, ranks):
+    FRAME[["age", "dose", "y"]].to_csv(tmp_path / "data.csv", index=False)
+    model = lasso(n_workers=ranks).fit(open_dataset(tmp_path / "data.csv", target="y"))
+    (tmp_path / "new.csv").write_text("age,dose\n1,2\n,\n,\n3,\n,\n,\n")
+    new = pd.DataFrame({"age": [1, np.nan, np.nan, 3], "dose": [2, *[np.nan] * 3]})
+    np.testing.assert_allclose(
+        model.predict(open_dataset(tmp_path / "new.csv")), model.predict(new)
+    )
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_folders_hide_nothing(tmp_path, ending):
+    for name, frame in (("a", FRAME[["age", "y"]]), ("b", FRAME[["age", "dose", "y"]])):
+        getattr(frame, f"to_{ending}")(tmp_path / f"{name}.{ending}", index=False)
+    with pytest.raises(InputError, match=f"a.{ending} has no column 'dose'"):
+        lasso().fit(open_dataset(tmp_path, target="y"))
+    assert len(open_dataset([tmp_path, tmp_path / "a*"], target="y").files) == 2
+    for name, message in (("2024", "holds the folder 2024"), ("_delta_log", "deleted rows")):
+        (tmp_path / name).mkdir()
+        with pytest.raises(InputError, match=message):
+            open_dataset(tmp_path)
+        (tmp_path / name).rmdir()
 
 
 def test_labels_of_text_and_a_fold_column(tmp_path):
@@ -150,6 +193,7 @@ ROWS = "a,b,y\n" + "1,2,3\n4,6,5\n" * 20
         (ROWS + "1,2\n" + ROWS[6:], {}, "line 42: Expected 3 columns, got 2"),
         ("a,y\n$5,1\n$7,2\n", {}, r"column 'a' looks numeric but holds '\$5'"),
         ("a;y\n1,250;1\n2,500;2\n", {}, "may mark decimals or thousands"),
+        ("a,y\nNorth,1\nnorth,2\n", {}, "both 'North' and 'north'"),
         ("a,a,y\n1,2,3\n", {}, "two columns named 'a'"),
         ("a,why\n1,2\n", {}, "has no column 'y'; it has"),
         (ROWS, {"ignore": "c"}, "has no column 'c'"),
@@ -158,7 +202,7 @@ ROWS = "a,b,y\n" + "1,2,3\n4,6,5\n" * 20
         ("a,y\n", {}, "0 sample"),
         ("", {}, "is empty"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_bad_tables(tmp_path, text, options, message):
     (tmp_path / "data.csv").write_text(text)
@@ -169,7 +213,7 @@ def test_bad_tables(tmp_path, text, options, message):
 def test_exported_names_stay_text(tmp_path):
     model = lasso().fit(pd.DataFrame(X, columns=["=1+1", "a,b", "c"]), Y)
     model.export(tmp_path / "out.csv")
-    table = pd.read_csv(tmp_path / "out.csv", float_precision="round_trip")
+    table = pd.read_csv(tmp_path / "out.csv", converters={"coefficient": float})
     assert table.feature.tolist() == ["(intercept)", "'=1+1", "a,b", "c"]
     assert table.coefficient.tolist() == [model.intercept_, *model.coef_]
 

@@ -98,6 +98,14 @@ def saved_model(file: Path, alpha: float | None, speaks: bool) -> Any:
     return estimator
 
 
+def name_positive_class(classes: Any) -> None:
+    if classes is not None:
+        print(
+            f"coefficients and probabilities are for the label {classes.tolist()[1]!r}",
+            file=sys.stderr,
+        )
+
+
 def encoded_columns(schema: Any) -> dict[str, Any]:
     """Facts about how a table or a PLINK set became columns."""
     encoding, variants = schema.encoding, schema.variants

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -43,6 +44,11 @@ def reads_data(*omitted: str) -> Callable[[Callable[..., None]], Callable[..., N
             for name in _LISTS:
                 if reading.get(name):
                     reading[name] = [word.strip() for word in reading[name].split(",")]
+            # A shell puts part10 before part2, which a quoted glob would not.
+            if len({re.sub("[0-9]+", "0", name) for name in arguments["data"]}) == 1:
+                from distsparse.data.opening import natural
+
+                arguments["data"].sort(key=natural)
             command(**arguments, reading=reading)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]

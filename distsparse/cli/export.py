@@ -17,4 +17,6 @@ def export(
     """Write a model's coefficients for other tools."""
     with common.command("threads", None):
         common.require_writable(out, [model])
-        common.saved_model(model, alpha, speaks=True).export(out, format)
+        estimator = common.saved_model(model, alpha, speaks=True)
+        common.name_positive_class(getattr(estimator, "classes_", None))
+        estimator.export(out, format)

@@ -41,6 +41,9 @@ def fit(
     validation: Annotated[
         str | None, Option(help="Choose alpha on these data.", rich_help_panel=_STRENGTH)
     ] = None,
+    validation_target: Annotated[
+        str | None, Option(help="Their target, if not --target.", rich_help_panel=_STRENGTH)
+    ] = None,
     rule: Annotated[
         str | None,
         Option(help="min, 1se, aic or bic.", show_default="min", rich_help_panel=_STRENGTH),
@@ -91,13 +94,12 @@ def fit(
     """Fit a model. Exit status: 0 converged, 2 bad input, 3 not converged, 1 anything else."""
     started = time.perf_counter()
     with common.command(backend_name, scheduler) as backend_name:
-        from distsparse import PathCV, SparseGLM, fit_path, open_dataset
+        from distsparse import PathCV, SparseGLM, fit_path
 
         with open_backend(backend_name) as backend:
             choosing = any(each is not None for each in (cv, validation, rule, patience))
             grid = _grid(alpha, alpha_ratio, path, min_ratio, choosing)
-            dataset = open_dataset(data, **reading)
-            held_out = open_dataset(validation, **reading) if validation else None
+            dataset, held_out = _open(data, validation, validation_target, reading)
             if out and backend.coordinates:
                 common.require_writable(out, dataset.inputs + (held_out.inputs if held_out else []))
             speaks = backend.coordinates and not quiet
@@ -134,6 +136,8 @@ def fit(
                 print(f"distsparse: {complaint.message}", file=sys.stderr)
             if speaks and (one_hot := common.encoded_columns(fitted.schema).get("one_hot")):
                 print(f"one-hot encoded: {', '.join(one_hot)}", file=sys.stderr)
+            if speaks:
+                common.name_positive_class(fitted.classes)
             if out:
                 # Where and how loudly it was fitted is no part of the model.
                 saved.estimator.set_params(
@@ -144,6 +148,29 @@ def fit(
             print(json.dumps(summary) if as_json else _sentence(summary), flush=True)
     if fitted.result.status != "converged":
         raise typer.Exit(common.NOT_CONVERGED)
+
+
+def _open(
+    data: list[str], validation: str | None, target: str | None, reading: dict[str, Any]
+) -> tuple[Any, Any]:
+    """The training and validation sets. A store beside other files leaves the options to them."""
+    from distsparse import open_dataset
+    from distsparse.data.store import is_store
+
+    if not validation:
+        if target:
+            raise InputError("--validation-target goes with --validation")
+        return open_dataset(data, **reading), None
+    stored = is_store(Path(data[0])), is_store(Path(validation))
+    own: dict[str, Any] = (
+        {} if stored == (False, True) else reading | {"target": target or reading["target"]}
+    )
+    held_out = open_dataset(validation, **own)
+    if held_out.format in ("npy", "npz") and (not target or own["weight"] or own["offset"]):
+        raise InputError(
+            "arrays for validation need --validation-target, and take no --weight or --offset"
+        )
+    return open_dataset(data, **({} if stored == (True, False) else reading)), held_out
 
 
 def _grid(

@@ -84,9 +84,8 @@ def _data(data: list[str], reading: dict[str, Any], workers: int | None) -> dict
     dataset, threads = open_dataset(data, **reading), workers or usable_cores()
     with open_backend("threads") as backend:
         found = backend.run(survey_only, dataset, workers, None)
-    layout = min(LAYOUTS, key=lambda each: least_bytes(found.shape, each, threads, 1))
     fit, cv = (
-        threads * least_bytes(found.shape, layout, threads, tracks)
+        threads * min(least_bytes(found.shape, layout, threads, tracks) for layout in LAYOUTS)
         for tracks in (1, 1 + DEFAULT_FOLDS)
     )
     optimum = getattr(dataset, "optimum", None)

@@ -103,7 +103,8 @@ class Npy(Dataset):
         """Read this rank's share of a file, and return its width."""
         array = self._open(self.files[number])
         (n_rows, n_columns), entries = array.shape, intake.budget.chunk // 8
-        height, width = getattr(array, "chunks", None) or (1, max(1, n_columns))
+        # Files that stack must be cut alike by column.
+        height, width = getattr(self._open(self.files[0]), "chunks", None) or (1, max(1, n_columns))
         width *= max(1, min(-(-n_columns // width), entries // (height * width)))
         height *= max(1, entries // (height * width))
         corners = list(product(range(0, n_rows, height), range(0, n_columns, width)))

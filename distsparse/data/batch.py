@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from distsparse.backends.communicator import Communicator
 from distsparse.errors import InputError
 
 # An "empty" column has shown no value yet, and an "unclear" one is neither numbers nor categories.
@@ -45,9 +46,16 @@ def has_column(name: str, names: Iterable[str]) -> bool:
     return _plain(name) in map(_plain, names)
 
 
-def merge_columns(known: dict[str, Column], found: dict[str, Column], where: Any) -> None:
-    """Add what another file of the data set shows."""
-    if not known:
-        known.update(found)
-    for name, own in zip(known, find_columns(known, found, where), strict=True):
-        known[name] = max(known[name], found[own], key=lambda column: KINDS.index(column.kind))
+def merge_columns(known: dict[str, Column], found: dict[str, Column]) -> None:
+    """Add what another file shows. A column that some files lack is refused when it is read."""
+    spellings = {_plain(name): name for name in known}
+    for name, column in found.items():
+        own = name if name in known else spellings.get(_plain(name), name)
+        known[own] = max(known.get(own, column), column, key=lambda each: KINDS.index(each.kind))
+
+
+def merged_columns(comm: Communicator, own: dict[str, Column]) -> dict[str, Column]:
+    known: dict[str, Column] = {}
+    for theirs in comm.allgather(own):
+        merge_columns(known, theirs)
+    return known

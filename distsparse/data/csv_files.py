@@ -17,7 +17,14 @@ import pyarrow.csv as arrow_csv
 
 from distsparse.backends.communicator import Communicator
 from distsparse.data import lines
-from distsparse.data.batch import Batch, Column, ColumnKind, find_columns, merge_columns
+from distsparse.data.batch import (
+    Batch,
+    Column,
+    ColumnKind,
+    find_columns,
+    merge_columns,
+    merged_columns,
+)
 from distsparse.data.dataset import size_of
 from distsparse.errors import InputError
 
@@ -63,6 +70,8 @@ def _tidy(text: bytes, delimiter: str, count: int) -> bytes:
     """Without aligning spaces, and with the empty rows of spreadsheets as blank lines."""
     if delimiter == " ":
         text = re.sub(rb"(?m)^ +| +(?=\r?$)| (?= )", b"", text.replace(b"\t", b" "))
+    elif b"\n " in text or text.startswith(b" "):
+        text = re.sub(rb"(?m)^ +(?=\r?$)", b"", text)
     marks = (delimiter * (count - 1)).encode()
     if marks and (text.startswith(marks) or b"\n" + marks in text):
         text = re.sub(rb"(?m)^%s(?=\r?$)" % re.escape(marks), b"", text)
@@ -86,24 +95,29 @@ def _delimiter(sample: list[bytes], file: Path) -> str:
     return " " if found.encode() not in sample[-1] and b" " in sample[-1].strip() else found
 
 
+def _is_named(name: str) -> bool:
+    return name not in ("", "Unnamed: 0")  # as pandas calls an index that it read as a column
+
+
 def _fields(line: bytes, delimiter: str) -> list[str]:
     text = _tidy(line, delimiter, 0).decode()
     return [name.strip() for name in next(csv.reader([text], delimiter=delimiter))]
 
 
-def _header(sample: list[bytes], delimiter: str) -> int:
+def _header(sample: list[bytes], delimiter: str) -> tuple[int, list[str]]:
     """The first line as wide as most. A spreadsheet pads its title to that width too."""
     rows = [_fields(line, delimiter) for line in sample]
-    widths = Counter(
-        len(row) for row, line in zip(rows, sample, strict=True) if line.count(b'"') % 2 == 0
-    )
+    widths = Counter(map(len, rows))
     width = max(widths, key=lambda each: (widths[each], each), default=0)
-    return next(
-        (at for at, row in enumerate(rows) if len(row) == width and any(row[width > 1 :])), 0
-    )
+    at = next((at for at, row in enumerate(rows) if len(row) == width and any(row[width > 1 :])), 0)
+    if at and len(rows[at - 1]) == width - 1 > 1 and any(map(_LIKE_A_NUMBER.fullmatch, rows[at])):
+        # The header is a name short: R's row names have none, nor has a last separator.
+        is_trailing = not any(row[-1] for row in rows[at:] if row)
+        return at - 1, [*rows[at - 1], ""] if is_trailing else ["", *rows[at - 1]]
+    return at, rows[at]
 
 
-def dialect_of(file: Path, like: Dialect | None = None) -> Dialect:
+def dialect_of(file: Path, like: Dialect | None = None, sampled: bool = True) -> Dialect:
     with lines.opened(file) as stream:
         start = stream.tell()
         head = b"".join(islice(stream, _HEAD_LINES)) + stream.read(_HEAD_BYTES) + stream.readline()
@@ -120,18 +134,24 @@ def dialect_of(file: Path, like: Dialect | None = None) -> Dialect:
     )
     if not (first := list(islice(kept, _HEAD_LINES))):
         raise InputError(f"{file} is empty")
-    quotes = accumulate(line.count(b'"') for line, _ in first)
-    count = max((at + 1 for at, seen in enumerate(quotes) if seen % 2 == 0), default=1)
-    sample = [line for line, _ in first[:count]]
+    sample, ends, record = [], [], []
+    for line, end in first:  # a quoted value may span lines
+        record.append(line)
+        if (text := b" ".join(record)).count(b'"') % 2 == 0:
+            sample.append(text)
+            ends.append(end)
+            record = []
+    if not sample:
+        raise InputError(f"{file} starts with a quotation mark that is never closed")
     if like and _fields(sample[0], like.delimiter) == like.names:
-        delimiter, header = like.delimiter, 0
+        delimiter, header, names = like.delimiter, 0, like.names
     else:
-        header = _header(sample, delimiter := _delimiter(sample, file))
-    names, skipped = _fields(sample[header], delimiter), first[header][1]
+        header, names = _header(sample, delimiter := _delimiter(sample, file))
+    skipped = ends[header]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InputError(f"{file} has two columns named {repeated[0]!r}")
     dialect = Dialect(delimiter, names, start + skipped, [])
-    rows = [row for _, row in dialect.records(dialect.tidy(head[skipped:]))]
+    rows = [row for _, row in dialect.records(dialect.tidy(head[skipped:]))] if sampled else []
     dialect.sample.extend(row for row in rows[: None if is_whole else -1] if len(row) == len(names))
     return dialect
 
@@ -142,21 +162,25 @@ class CsvFiles:
     decimal: str | None = None
 
     def columns(self, comm: Communicator) -> dict[str, Column]:
-        known: dict[str, Column] = {}
-        dialect = None
+        """The first files with values decide the kinds. Of the others only the names count."""
         # Spark and its kind leave empty files for empty partitions.
-        for file in (list(filter(size_of, self.files)) or self.files) if comm.rank == 0 else ():
+        files, dialect = list(filter(size_of, self.files)) or self.files, None
+        known: dict[str, Column] = {}
+        for file in files if comm.rank == 0 else ():
             dialect = dialect_of(file, dialect)
-            merge_columns(known, self._columns(file, dialect), file)
+            merge_columns(known, self._columns(file, dialect))
             if all(column.kind != "empty" for column in known.values()):
                 break
-        return comm.broadcast(known)
+        for file in files[1 + comm.rank :: comm.size]:
+            dialect = dialect_of(file, dialect, sampled=False)
+            merge_columns(known, dict.fromkeys(filter(_is_named, dialect.names), Column("empty")))
+        return merged_columns(comm, known)
 
     def _columns(self, file: Path, dialect: Dialect) -> dict[str, Column]:
         number, columns = _NUMBERS[self._decimal(file, dialect)], {}
         for at, name in enumerate(dialect.names):
             values = {row[at].strip() for row in dialect.sample}.difference(_MISSING)
-            if not name or (at == 0 and name == "Unnamed: 0"):
+            if not _is_named(name):
                 if at and values:
                     raise InputError(f"{file}: column {at + 1} has values but no name")
             elif words := {value for value in values if not number.fullmatch(value)}:
@@ -184,7 +208,7 @@ class CsvFiles:
         return ","
 
     def batches(
-        self, comm: Communicator, kinds: dict[str, ColumnKind], size: int
+        self, comm: Communicator, kinds: dict[str, ColumnKind], size: int, keep_empty: bool = False
     ) -> Iterator[Batch]:
         dialect = None
         for share in lines.shares(self.files, comm):
@@ -197,14 +221,17 @@ class CsvFiles:
             converting = arrow_csv.ConvertOptions(
                 column_types=types,
                 include_columns=own,
-                null_values=_MISSING,
+                null_values=_padded(_MISSING),
                 strings_can_be_null=True,
                 decimal_point=self._decimal(share.file, dialect),
-                **_TRUTHS,
+                **{name: _padded(words) for name, words in _TRUTHS.items()},
             )
             for position, raw in lines.chunks(share, size, dialect.skipped, dialect.starts_record):
                 comm.check()
-                if (text := dialect.tidy(raw)).isspace() or not text:
+                text = dialect.tidy(raw)
+                if keep_empty and len(text) < len(raw) and dialect.delimiter != " ":
+                    text = _without_last_empty_rows(share.file, position, raw, dialect)
+                if text.isspace() or not text:
                     continue
                 place = partial(_place, share.file, position, dialect, text)
                 try:
@@ -212,6 +239,23 @@ class CsvFiles:
                 except pa.ArrowInvalid as error:
                     raise InputError(_explain(str(error), dialect, place)) from None
                 yield Batch((share.number, position), table.rename_columns(list(kinds)), place)
+
+
+def _without_last_empty_rows(file: Path, position: int, text: bytes, dialect: Dialect) -> bytes:
+    blanks = dialect.delimiter.encode() + b"\r\n"
+    with lines.opened(file) as stream:
+        stream.seek(position + len(text))
+        if any(line.strip(blanks) for line in stream):
+            return text
+    filled = len(text.rstrip(blanks))
+    return b"".join([text[:filled], *text[filled:].splitlines()[: bool(filled)]])
+
+
+def _padded(words: list[str]) -> list[str]:
+    """Arrow trims spaces around numbers only."""
+    return [
+        f"{before}{word}{after}" for word in words for before in ("", " ") for after in ("", " ")
+    ]
 
 
 def _parse(text: bytes, dialect: Dialect, converting: Any) -> Any:

@@ -1,5 +1,6 @@
 """Turning a table's rows into a matrix, by value, so that every rank and every fit agree."""
 
+import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +15,8 @@ from distsparse.data.schema import Encoding
 from distsparse.errors import InputError
 
 MAX_LEVELS = 100_000
+# Writers of text spell the same number or truth value in different ways.
+_SPELLINGS = ((r"^(-?\d+)\.0+$", r"\1"), ("^(True|TRUE)$", "true"), ("^(False|FALSE)$", "false"))
 
 
 def numbers(batch: Batch, names: list[str]) -> Array:
@@ -48,11 +51,17 @@ def categories(batch: Batch, name: str) -> tuple[list[Any], Array]:
     if not pa.types.is_dictionary(column.type):
         column = column.dictionary_encode()
     try:
-        words = pc.utf8_trim_whitespace(column.dictionary.cast(pa.string())).to_pylist()
+        text = pc.utf8_trim_whitespace(column.dictionary.cast(pa.string()))
+        for pattern, spelling in _SPELLINGS:
+            text = pc.replace_substring_regex(text, pattern, spelling)
+        words = text.to_pylist()
+        if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+            words = [word and unicodedata.normalize("NFKC", word) for word in words]
     except pa.ArrowException as error:
         raise InputError(f"column {name!r} cannot be read as categories: {error}") from None
     if pa.types.is_floating(column.dictionary.type):
-        words = [None if word == "nan" else word for word in words]
+        values = column.dictionary.to_pylist()
+        words = [None if v != v else str(v).removesuffix(".0") for v in values]
     places = column.indices.cast(pa.int32()).fill_null(len(words)).to_numpy()
     used = np.bincount(places, minlength=len(words) + 1) > 0
     words.append(None)
@@ -76,7 +85,7 @@ def encode(batch: Batch, encoding: Encoding, values: Array | None = None) -> Mat
         words, places = categories(batch, name)
         if name in encoding.levels:
             known = pa.array(encoding.levels[name], pa.string())
-            found = pc.index_in(pa.array(words, pa.string()), known).fill_null(-1).to_numpy()
+            found = _find_levels(pa.array(words, pa.string()), known)
             data[:, at] = found[places] >= 0
             columns[:, at] = left + np.maximum(found[places], 0)
             left += len(known)
@@ -90,6 +99,14 @@ def encode(batch: Batch, encoding: Encoding, values: Array | None = None) -> Mat
     matrix.eliminate_zeros()
     matrix.sum_duplicates()
     return matrix
+
+
+def _find_levels(words: Any, known: Any) -> Array:
+    """Their places, or -1. Letter case matters only if it tells known levels apart."""
+    found = pc.index_in(words, known)
+    if found.null_count and len(pc.unique(lower := pc.utf8_lower(known))) == len(known):
+        found = pc.index_in(pc.utf8_lower(words), lower)
+    return found.fill_null(-1).to_numpy()
 
 
 def encode_frame(frame: Any, encoding: Encoding) -> Matrix:
@@ -143,7 +160,16 @@ class Census:
         """Whether the numbers seen so far are already the encoded matrix."""
         return not (self.levels or self.draft.hashed or self.totals[2].any())
 
-    def encoding(self) -> Encoding:
+    def encoding(self, categorical: list[str]) -> Encoding:
+        """Levels may differ by letter case alone only in columns named as `categorical`."""
+        for name, levels in self.levels.items():
+            spellings: dict[str, str] = {}
+            for level in sorted(filter(None, levels)) if name not in categorical else ():
+                if (other := spellings.setdefault(level.lower(), level)) != level:
+                    raise InputError(
+                        f"column {name!r} has both {other!r} and {level!r}: spell them alike, or "
+                        "name the column as categorical to keep them apart"
+                    )
         means = self.totals[0] / np.maximum(self.totals[1], 1)
         return replace(
             self.draft,

@@ -29,6 +29,7 @@ _FORMATS = {
     "plink": ("plink", (".bed",)),
     "store": ("store", ()),
 }
+_TABLE_LOGS = ("_delta_log", ".hoodie")
 
 
 def _format_of(path: Path) -> str | None:
@@ -40,18 +41,28 @@ def _format_of(path: Path) -> str | None:
 
 def _in_folder(folder: Path) -> list[Path]:
     """Its visible files, and those in its key=value partitions."""
+    entries = list(folder.iterdir())
+    if beds := [path for path in entries if path.suffix == ".bed"]:
+        return beds
     found = []
-    for path in folder.iterdir():
+    for path in entries:
+        if path.name in _TABLE_LOGS:
+            raise InputError(
+                f"{folder} has a {path.name}, so it also holds deleted rows: "
+                "export it as plain Parquet, or list its current files"
+            )
         if path.name[0] in "._":
             continue
-        if path.is_file():
+        if not path.is_dir() or _format_of(path) == "zarr":
             found.append(path)
         elif "=" in path.name:
             found += _in_folder(path)
+        elif not is_store(path):
+            raise InputError(f"{folder} holds the folder {path.name}: name the files by a glob")
     return found
 
 
-def _natural(path: Path) -> list[Any]:
+def natural(path: Location) -> list[Any]:
     """So that chr2 comes before chr10."""
     return [int(w) if at % 2 else w for at, w in enumerate(re.split(r"([0-9]+)", str(path)))]
 
@@ -70,7 +81,7 @@ def _expand(location: Location) -> list[Path]:
         found = [path.with_suffix(".bed") if path.suffix in (".bim", ".fam") else path]
     if not found:
         raise InputError(f"no files match {location}")
-    return sorted([file for file in found if file.suffix == ".bed"] or found, key=_natural)
+    return sorted([file for file in found if file.suffix == ".bed"] or found, key=natural)
 
 
 def open_dataset(
@@ -103,7 +114,7 @@ def open_dataset(
     locations = [files] if isinstance(files, str | os.PathLike) else list(files)
     if not locations:
         raise InputError("no files were given")
-    paths = [file for location in locations for file in _expand(location)]
+    paths = list(dict.fromkeys(file for location in locations for file in _expand(location)))
     companions = {
         Path(options[key]).absolute()
         for key in ("target", "weight", "offset", "fold")

@@ -13,7 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from distsparse.backends.communicator import Communicator
-from distsparse.data.batch import Batch, Column, ColumnKind, find_columns, merge_columns
+from distsparse.data.batch import (
+    Batch,
+    Column,
+    ColumnKind,
+    find_columns,
+    merge_columns,
+    merged_columns,
+)
 from distsparse.data.dataset import size_of
 from distsparse.errors import InputError
 
@@ -72,14 +79,11 @@ class ParquetFiles:
                 found.setdefault(
                     key, Column("number" if is_number else "text" if value else "empty")
                 )
-            merge_columns(own, found, file)
-        known: dict[str, Column] = {}
-        for file, theirs in zip(self.files, comm.allgather(own), strict=False):
-            merge_columns(known, theirs, file)
-        return known
+            merge_columns(own, found)
+        return merged_columns(comm, own)
 
     def batches(
-        self, comm: Communicator, kinds: dict[str, ColumnKind], size: int
+        self, comm: Communicator, kinds: dict[str, ColumnKind], size: int, keep_empty: bool = False
     ) -> Iterator[Batch]:
         sizes, height = list(map(size_of, self.files)), max(64, size // (8 * max(1, len(kinds))))
         first, last = (sum(sizes) * k / comm.size for k in (comm.rank, comm.rank + 1))

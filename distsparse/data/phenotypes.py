@@ -19,7 +19,7 @@ from distsparse.data.schema import Encoding
 from distsparse.data.tables import Vectors
 from distsparse.errors import InputError
 
-_ABSENT = -9.0  # PLINK's mark of a missing phenotype
+_ABSENT = -9.0  # PLINK's mark of a missing phenotype or covariate
 
 Samples = list[tuple[str, str, str]]  # the family, the individual and the .fam's phenotype
 
@@ -107,13 +107,15 @@ class PhenotypeRoles(Roles):
         vectors = Vectors(roles, {role for role, name in roles.items() if kinds[name] == "text"})
         vectors.add(batch)
         labels = vectors.number(alone, schema and schema.labels)
+        values = numbers(batch, encoding.numeric)
+        values[values == _ABSENT] = np.nan
         if not schema:
             census = Census(encoding)
-            census.add(batch, numbers(batch, encoding.numeric))
-            encoding = census.encoding()
+            census.add(batch, values)
+            encoding = census.encoding(find_columns(self.categorical, columns, file))
         spread = {role: _spread(own[0], taken) for role, own in vectors.pieces.items()}
         return Phenotypes(
-            counted, spread, _spread(encode(batch, encoding), taken), encoding, labels
+            counted, spread, _spread(encode(batch, encoding, values), taken), encoding, labels
         )
 
 
@@ -126,11 +128,15 @@ def _fam_phenotype(samples: Samples) -> Floats | None:
                 f"the .fam file has the phenotype {text!r}: use a table for text"
             ) from None
 
-    y = np.array([number(value) for *_, value in samples])
+    y = _without_marks(np.array([number(value) for *_, value in samples]))
+    return None if np.isnan(y).all() else y
+
+
+def _without_marks(y: Floats) -> Floats:
     y[y == _ABSENT] = np.nan
     if set(np.unique(y[~np.isnan(y)])) in ({0.0}, {0.0, 1.0, 2.0}):  # 1 is a control, 2 a case
         y[y == 0.0] = np.nan
-    return None if np.isnan(y).all() else y
+    return y
 
 
 def _texts(batch: Batch, name: str) -> list[Any]:
@@ -141,8 +147,7 @@ def _texts(batch: Batch, name: str) -> list[Any]:
 def _has_target(batch: Batch, name: str, kind: str) -> Mask:
     if kind == "text":
         return np.array([word is not None for word in _texts(batch, name)])
-    y = numbers(batch, [name])[:, 0]
-    return ~np.isnan(y) & (y != _ABSENT)
+    return ~np.isnan(_without_marks(numbers(batch, [name])[:, 0]))
 
 
 def _join(samples: Samples, ids: list[list[Any]], where: str) -> Indices:

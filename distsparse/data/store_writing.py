@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +93,13 @@ def write_converted(
         1 if schema.variants else band_count(found.nbytes, found.shape[1], max(_BANDS, comm.size))
     )
     by_rows = bands >= comm.size and not schema.variants
+    # A rank's part of a store is one run of rows or columns.
+    runs = {
+        layout: shares
+        for layout, shares in found.lying.items()
+        if all(one[1] == following[0] for spans in shares for one, following in pairwise(spans))
+    }
+    found = replace(found, lying=runs)
     share = take_share(comm, found, "samples" if by_rows else "features", budget, stripes=1)
     found = replace(found, tiles=[], vectors={})
     tiles = as_lazy(share.tiles, share.spans, int(not by_rows), budget)

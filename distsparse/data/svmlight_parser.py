@@ -38,6 +38,7 @@ class MalformedError(Exception):
 
 def parse(text: bytes) -> Rows:
     """Whole lines of `label [qid:n] index:value ... [# comment]`."""
+    text = text if b"\n" in text else text.replace(b"\r", b"\n")
     text = text if text.endswith(b"\n") else text + b"\n"
     data = np.frombuffer(text, dtype=np.uint8)
     lines, colons = _count(data)

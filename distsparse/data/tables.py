@@ -48,7 +48,9 @@ class Csv(Roles):
             raise InputError(f"the model was not fitted to a table, so {where} cannot be matched")
         kinds, census = kinds_to_read(columns, encoding, roles, where), Census(encoding)
         vectors = Vectors(roles, {role for role, name in roles.items() if kinds[name] == "text"})
-        for batch in table.batches(comm, kinds, intake.budget.chunk):
+        # Without a target, a row of empty cells may be a sample that awaits its prediction.
+        keep_empty = bool(schema) and not self.target
+        for batch in table.batches(comm, kinds, intake.budget.chunk, keep_empty):
             vectors.add(batch)
             values = numbers(batch, encoding.numeric)
             if schema:
@@ -61,7 +63,7 @@ class Csv(Roles):
         if schema:
             return Parts(intake.tiles, vectors.pieces, replace(schema, labels=labels))
         census = Census.joined(comm.allgather(census))
-        encoding = census.encoding()
+        encoding = census.encoding(find_columns(self.categorical, columns, where))
         if not census.is_final:
             intake.clear()
             for batch in table.batches(comm, kinds, intake.budget.chunk):
@@ -111,6 +113,8 @@ class Vectors:
                     raise InputError(
                         f"the target has the label {min(new)!r}, unlike the training data"
                     )
+                if [word.lower() for word in found] == ["case", "control"]:
+                    found.reverse()  # the second label is the one that effects are for
                 found = labels = labels or found
             codes = {word: float(at) for at, word in enumerate(found)}
             for key, words in own.items():

@@ -21,6 +21,13 @@ class Fold(NamedTuple):
     test: Mask | None = None
 
 
+def likely_tracks(selection: Selection | None, training_rows: int | None) -> int:
+    """How many folds `make_folds` will give, as far as that is known before the data are dealt."""
+    if selection is None or selection.is_criterion or training_rows is not None:
+        return 1
+    return 1 + (int(selection.folds) if isinstance(selection.folds, Integral) else DEFAULT_FOLDS)
+
+
 def make_folds(
     selection: Selection | None,
     share: Share,
@@ -100,12 +107,9 @@ def _deal(ordinals: Indices, count: int, seed: int) -> Array:
 def _by_splitter(selection: Selection, share: Share, samples: Axis) -> list[Fold]:
     """The first rank splits, so that a splitter without a seed still splits once."""
     comm, rows = samples.comm, positions(share.rows)
-    order = np.argsort(_joined(samples, rows))
-    y, groups = (
-        _joined(samples, share.vectors[name])[order] if name in share.vectors else None
-        for name in ("y", "groups")
-    )
-    splits = _splits(selection.folds, y, groups) if comm.rank == 0 else iter(())
+    own = rows, share.vectors["y"], share.vectors.get("groups")
+    parts = comm.allgather(own) if samples.split else [own]
+    splits = _splits(selection.folds, parts) if comm.rank == 0 else iter(())
     folds = []
     while (split := comm.broadcast(next(splits, None))) is not None:
         train, test = (counts[rows] for counts in split)
@@ -115,7 +119,13 @@ def _by_splitter(selection: Selection, share: Share, samples: Axis) -> list[Fold
     return folds
 
 
-def _splits(folds: Any, y: Any, groups: Any) -> Any:
+def _splits(folds: Any, parts: list[Any]) -> Any:
+    rows, labels, given = zip(*(part for part in parts if part[0].size), strict=True)
+    order = np.argsort(np.concatenate(rows))
+    y, groups = (
+        np.concatenate(labels)[order],
+        None if given[0] is None else np.concatenate(given)[order],
+    )
     if isinstance(folds, Integral):
         from sklearn.model_selection import GroupKFold
 

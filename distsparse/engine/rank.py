@@ -10,7 +10,7 @@ from distsparse.arrays import Floats, Indices
 from distsparse.backends.base import Reporter
 from distsparse.backends.communicator import Communicator
 from distsparse.backends.machine import peak_memory
-from distsparse.data.budget import Budget
+from distsparse.data.budget import Budget, least_bytes
 from distsparse.data.intake import FittingStash
 from distsparse.data.parts import Source
 from distsparse.data.plan import positions
@@ -19,7 +19,7 @@ from distsparse.data.schema import Schema
 from distsparse.data.shard import take_share
 from distsparse.data.survey import Survey, survey
 from distsparse.engine.explorer import Explorer
-from distsparse.engine.folds import make_folds
+from distsparse.engine.folds import likely_tracks, make_folds
 from distsparse.engine.job import Job
 from distsparse.engine.monitor import Monitor
 from distsparse.engine.result import Outcome, Result, Solution, Status
@@ -51,8 +51,10 @@ def run_rank(
             raise InputError(
                 f"the target is text, such as {schema.labels[0]!r}: use a logistic loss"
             )
-        solver, layout = choose(job.choices, found, budget, comm.size)
-        budget.room(shape, layout, comm.size, 1)  # before any vector of a stray length is made
+        tracks = likely_tracks(job.selection, found.training_rows)
+        solver, layout = choose(job.choices, found, budget, comm.size, tracks)
+        if least_bytes(shape, layout, comm.size, 1) > budget.rank:
+            budget.room(shape, layout, comm.size, tracks)  # refuses before any long vector is made
         share, samples = take_share(comm, found, layout, budget), Axis(comm, layout == "samples")
         found = replace(found, tiles=[], vectors={})
         targets = prepare_targets(share.vectors, job.loss, job.fit_intercept, samples, shape[0])

@@ -116,8 +116,8 @@ class Rounds:
     def _divide(self, capacity: float, held: Mask, alphas: Floats, stop: int) -> tuple[int, float]:
         """How many dual points each track may have, and what that leaves for the pool."""
         wanted = self._dual_bytes * _count(self._plans(alphas, stop, alphas.size))
-        idle = np.array([capacity - _GROWTH * self._pool.cost(held)])
-        idle = float(self._matrix.comm.allreduce(idle, np.minimum)[0])
+        own = np.array([capacity - _GROWTH * self._pool.cost(held)])
+        idle = float(self._matrix.comm.allreduce(own, np.minimum)[0])
         lent = max(0.0, min(wanted - self._duals_room, idle / 2)) if self._is_streamed else 0.0
         tracks = sum(track.done < stop for track in self._tracks)
         return max(

@@ -28,7 +28,8 @@ class DenseRowBlock(DenseBlock):
 
     def rmatmat(self, vectors: Floats) -> Floats:
         if len(vectors) >= _MANY_VECTORS:
-            return self._rmatmat_by_panels(vectors)
+            with np.errstate(all="ignore"):  # the first pass meets bad entries, and reports them
+                return self._rmatmat_by_panels(vectors)
         products = np.zeros((len(vectors), self.shape[1]))
         _rmatmat(*self._lines, self.shift, vectors, products)
         return products

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+from collections import Counter
 
 from distsparse.atomic import replacing
 from distsparse.engine.result import Outcome
@@ -17,12 +18,19 @@ def write_coefficients(path: str | os.PathLike[str], outcome: Outcome, format: s
         raise InputError(f"format must be one of {FORMATS}, not {format!r}")
     schema, names, text = outcome.schema, outcome.schema.names, io.StringIO()
     pairs = list(zip(outcome.coefs.indices.tolist(), outcome.coefs.data.tolist(), strict=True))
-    alleles = schema.variants and [""] * schema.covariates + [
-        key.split()[1] for key in schema.variants.lines()
-    ]
+    alleles = None
+    if schema.variants:
+        alleles = [""] * schema.covariates + [line.split()[1] for line in schema.variants.lines()]
     if format == "plink":
         if alleles is None:
             raise InputError("a score file needs a model that was fitted to genotypes")
+        repeats = Counter(names[schema.covariates :])
+        for name in (names[at] for at, _ in pairs if at >= schema.covariates):
+            if name == "." or repeats[name] > 1:
+                raise InputError(
+                    f"plink2 finds variants by ID, but {name!r} is not unique: "
+                    "see its --set-all-var-ids"
+                )
         text.write("ID\tA1\tBETA\n")
         text.writelines(
             f"{names[at]}\t{alleles[at]}\t{w!r}\n" for at, w in pairs if at >= schema.covariates

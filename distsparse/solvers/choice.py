@@ -52,13 +52,14 @@ def possible_choices(solver: Any, shard_by: Any, penalty: Penalty) -> list[Choic
     )
 
 
-def choose(choices: list[Choice], found: Survey, budget: Budget, ranks: int) -> Choice:
+def choose(choices: list[Choice], found: Survey, budget: Budget, ranks: int, tracks: int) -> Choice:
     """Leave arrays where they lie. Shard by features where Newton's Gram matrix would not serve."""
     n_rows, n_columns = found.shape
-    fits = {layout: least_bytes(found.shape, layout, ranks, 1) <= budget.rank for layout in LAYOUTS}
+    needs = {layout: least_bytes(found.shape, layout, ranks, tracks) for layout in LAYOUTS}
+    fits = {layout: needs[layout] <= budget.rank for layout in LAYOUTS}
     # Ranks that share a stored band of rows would each read all of it.
     few_bands = found.shared and len({top for (top, _), _ in found.shared}) < ranks
-    gram = fits["samples"] and budget.room(found.shape, "samples", ranks, 1).gram_columns(
+    gram = fits["samples"] and budget.room(found.shape, "samples", ranks, tracks).gram_columns(
         budget.threads
     )
     is_cramped = few_bands or gram < _SATURATED * min(n_rows, MAX_GRAM_COLUMNS)
@@ -66,4 +67,6 @@ def choose(choices: list[Choice], found: Survey, budget: Budget, ranks: int) -> 
     if choices[0][0].name in ("admm", "fista"):  # they send the axis that they do not split
         wide = wide or n_columns > n_rows
     preferred, lying = "features" if wide else "samples", () if found.schema else found.lying
-    return min(choices, key=lambda c: (not fits[c[1]], c[1] not in lying, c[1] != preferred))
+    return min(
+        choices, key=lambda c: (max(needs[c[1]], budget.rank), c[1] not in lying, c[1] != preferred)
+    )

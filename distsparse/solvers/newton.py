@@ -73,7 +73,7 @@ class _Stepper:
         urge = np.where(point.coef != 0.0, np.inf, urge / (problem.alpha or 1e-300))
         rows = guarded_rows(problem, expansion, self._caution)
         free = _most_urgent(urge, _MOVABLE)
-        on_gram = min(free.size, np.count_nonzero(point.coef) + _LEAST_NEW) <= self._limit
+        on_gram = min(free.size, int(np.count_nonzero(point.coef)) + _LEAST_NEW) <= self._limit
         if on_gram:
             free = _most_urgent(urge, _MOVABLE, self._limit)
             coef, center = self._on_gram(point, rows, urge, free, shortfall)
@@ -165,7 +165,7 @@ class _Stepper:
 
 def _most_urgent(urge: Floats, least: float, limit: float = math.inf) -> Indices:
     """Columns with an urge above `least`. Far from the optimum most would enter only to leave."""
-    moving = np.count_nonzero(np.isinf(urge))
+    moving = int(np.count_nonzero(np.isinf(urge)))
     return _strongest(np.flatnonzero(urge > least), urge, int(min(2 * moving + _FEW_NEW, limit)))
 
 
