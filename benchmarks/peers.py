@@ -82,8 +82,8 @@ def measure(name, options):
     workload = workloads.WORKLOADS[name].scaled(options.scale)
     names = [*OURS, "adelie", *["adelie-path"] * (workload.alphas == 1), "scikit-learn"]
     with tempfile.TemporaryDirectory() as folder:
-        if name == "genotypes":  # scikit-learn would need them as floats
-            names.remove("scikit-learn")
+        if name == "genotypes":  # scikit-learn would need them as floats, and auto is hydra
+            names = ["auto", "adelie"]
             workloads.save_genotypes(folder, workload, options.seed)
         else:
             workloads.save(folder, *workloads.generate(workload, options.seed))
@@ -110,9 +110,9 @@ def row(name, results):
 
     peer = fastest("adelie", "adelie-path", "scikit-learn")
     cells = [fastest("adelie", "adelie-path"), results.get("scikit-learn", "-")]
-    cells += [results[key] for key in ("auto", "default", "hydra")]
+    cells += [results.get(key, "-") for key in ("auto", "default", "hydra")]
     shown = [f"{cell:.2f}" if isinstance(cell, float) else cell for cell in cells]
-    for ours in (results[key] for key in OURS):
+    for ours in (results.get(key) for key in OURS):
         timed = isinstance(peer, float) and isinstance(ours, float)
         shown.append(f"{peer / ours:.1f}" if timed else "-")
     return f"| {name} | {' | '.join(shown)} |"

@@ -105,6 +105,16 @@ def test_partitions_are_encoded_by_value(tmp_path, ranks):
     assert "day=d1" in lasso().fit(open_dataset(tmp_path / "all", target="y")).feature_names_in_
 
 
+def test_parquet_with_more_pages_than_the_budget_holds(tmp_path):
+    frame = (
+        pd.DataFrame(make(n=4000, p=40)[0]).add_prefix("x").assign(site=np.resize(["a", "b"], 4000))
+    )
+    frame.to_parquet(tmp_path / "data.parquet")
+    dataset = open_dataset(tmp_path / "data.parquet", target="x0")
+    small, large = (lasso(memory=memory, n_workers=1).fit(dataset) for memory in ("4MB", None))
+    np.testing.assert_allclose(small.predict(dataset), large.predict(frame), atol=1e-4)
+
+
 def test_hashing_agrees_with_one_hot_and_traffic_follows_the_working_set(tmp_path):
     FRAME.to_parquet(tmp_path / "data.parquet")
     dataset = open_dataset(tmp_path / "data.parquet", target="y", hashed="site")

@@ -25,6 +25,7 @@ from distsparse.data.batch import (
     merge_columns,
     merged_columns,
 )
+from distsparse.data.budget import Budget
 from distsparse.data.dataset import size_of
 from distsparse.errors import InputError
 
@@ -208,7 +209,11 @@ class CsvFiles:
         return ","
 
     def batches(
-        self, comm: Communicator, kinds: dict[str, ColumnKind], size: int, keep_empty: bool = False
+        self,
+        comm: Communicator,
+        kinds: dict[str, ColumnKind],
+        budget: Budget,
+        keep_empty: bool = False,
     ) -> Iterator[Batch]:
         dialect = None
         for share in lines.shares(self.files, comm):
@@ -226,7 +231,9 @@ class CsvFiles:
                 decimal_point=self._decimal(share.file, dialect),
                 **{name: _padded(words) for name, words in _TRUTHS.items()},
             )
-            for position, raw in lines.chunks(share, size, dialect.skipped, dialect.starts_record):
+            for position, raw in lines.chunks(
+                share, budget.chunk, dialect.skipped, dialect.starts_record
+            ):
                 comm.check()
                 text = dialect.tidy(raw)
                 if keep_empty and len(text) < len(raw) and dialect.delimiter != " ":

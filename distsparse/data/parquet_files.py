@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -21,8 +22,14 @@ from distsparse.data.batch import (
     merge_columns,
     merged_columns,
 )
+from distsparse.data.budget import Budget
 from distsparse.data.dataset import size_of
+from distsparse.data.disk import DiskFile
 from distsparse.errors import InputError
+from distsparse.matrix.streamed import windows
+
+_PAGE_BYTES = 4 << 20  # a column's dictionary and current page, packed and unpacked
+_PAGE_SHARE = 0.3  # of the budget
 
 
 @contextmanager
@@ -83,38 +90,68 @@ class ParquetFiles:
         return merged_columns(comm, own)
 
     def batches(
-        self, comm: Communicator, kinds: dict[str, ColumnKind], size: int, keep_empty: bool = False
+        self,
+        comm: Communicator,
+        kinds: dict[str, ColumnKind],
+        budget: Budget,
+        keep_empty: bool = False,
     ) -> Iterator[Batch]:
-        sizes, height = list(map(size_of, self.files)), max(64, size // (8 * max(1, len(kinds))))
+        sizes = list(map(size_of, self.files))
         first, last = (sum(sizes) * k / comm.size for k in (comm.rank, comm.rank + 1))
         for number, (file, keys) in enumerate(zip(self.files, self._partitions(), strict=True)):
             if first < sizes[number] and last > 0:
                 share = first / max(1, sizes[number]), last / max(1, sizes[number])
-                for row, table in _tables(file, keys, list(kinds), share, height):
+                for row, table in _tables(file, keys, list(kinds), share, budget):
                     comm.check()
                     yield Batch((number, row), table, partial(_place, file, row))
             first, last = first - sizes[number], last - sizes[number]
 
 
 def _tables(
-    file: Path, keys: dict[str, Any], names: list[str], share: tuple[float, float], height: int
+    file: Path, keys: dict[str, Any], names: list[str], share: tuple[float, float], budget: Budget
 ) -> Iterator[tuple[int, Any]]:
     """The row groups whose middle lies within a share of the file's rows."""
     with _opened(file) as source:
         held, top = set(source.schema_arrow.names), 0
+        height = max(64, budget.chunk // (8 * max(1, len(names))))
         own = find_columns(names, [*source.schema_arrow.names, *keys], file)
         for group in range(source.num_row_groups):
             row, top = top, top + source.metadata.row_group(group).num_rows
             if row == top or not share[0] <= (row + top) / 2 / source.metadata.num_rows < share[1]:
                 continue
             stored = [name for name in own if name in held]
-            for batch in source.iter_batches(height, [group], stored, use_threads=False):
+            for batch in _row_group(source, group, stored, height, _PAGE_SHARE * budget.rank):
                 columns = [
                     batch[name] if name in held else pa.repeat(keys[name], batch.num_rows)
                     for name in own
                 ]
                 yield row, pa.table(columns, names)
                 row += batch.num_rows
+
+
+def _row_group(
+    source: Any, group: int, names: list[str], height: int, limit: float
+) -> Iterator[Any]:
+    """Arrow holds whole pages of all the columns that it reads, so many go a few at a time."""
+    facts = source.metadata.row_group(group)
+    chunks = (facts.column(at) for at in range(facts.num_columns))
+    sizes = {chunk.path_in_schema: chunk.total_uncompressed_size for chunk in chunks}
+    pages = np.array([min(2 * sizes.get(name, 0), _PAGE_BYTES) for name in names], dtype=float)
+    if pages.sum() <= limit:
+        yield from source.iter_batches(height, [group], names, use_threads=False)
+        return
+    file, strips = DiskFile.scratch(), list[list[tuple[int, int]]]()
+    for window in windows(pages, limit):
+        strips.append([])
+        for batch in source.iter_batches(height, [group], names[window], use_threads=False):
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, batch.schema) as stream:
+                stream.write_batch(batch)
+            data = np.frombuffer(sink.getvalue(), np.uint8)
+            strips[-1].append((file.append(data), data.size))
+    for places in zip(*strips, strict=True):
+        parts = [pa.ipc.open_stream(pa.py_buffer(file.read(*place))).read_all() for place in places]
+        yield pa.table([column for part in parts for column in part.columns], names)
 
 
 def _place(file: Path, top: int, row: int) -> str:

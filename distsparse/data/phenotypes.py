@@ -82,9 +82,7 @@ class PhenotypeRoles(Roles):
         ids = find_columns(["FID"] * has_column("FID", columns) + ids, columns, file)
         kinds = kinds_to_read(columns, encoding, roles, file)
         kinds.update(dict.fromkeys(ids, "text"))
-        if not (
-            tables := [each.table for each in source.batches(alone, kinds, intake.budget.chunk)]
-        ):
+        if not (tables := [each.table for each in source.batches(alone, kinds, intake.budget)]):
             raise InputError(f"{file} has no rows")
         table = Batch(
             0,

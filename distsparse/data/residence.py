@@ -37,7 +37,14 @@ def make_block(share: Share, found: Survey, budget: Budget, room: Room, meter: M
             Tile((record.top, record.left), LazyTile.of(StoredTile(file, record)))
             for record in consolidate(loose, found.sparse, bands, budget, comm, file)
         ]
-    block = StreamedBlock(tiles, share.shape, found.sparse, room.chunk, meter)
+    block = StreamedBlock(
+        tiles,
+        share.shape,
+        found.sparse,
+        room.chunk,
+        meter,
+        room.matrix / (4 if found.sparse else 1.5),
+    )
     return block.load() if block.column_bytes().sum() <= room.matrix else block
 
 

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from distsparse.backends.communicator import Communicator
 from distsparse.data.batch import Batch, find_columns
@@ -50,7 +51,7 @@ class Csv(Roles):
         vectors = Vectors(roles, {role for role, name in roles.items() if kinds[name] == "text"})
         # Without a target, a row of empty cells may be a sample that awaits its prediction.
         keep_empty = bool(schema) and not self.target
-        for batch in table.batches(comm, kinds, intake.budget.chunk, keep_empty):
+        for batch in table.batches(comm, kinds, intake.budget, keep_empty):
             vectors.add(batch)
             values = numbers(batch, encoding.numeric)
             if schema:
@@ -66,8 +67,9 @@ class Csv(Roles):
         encoding = census.encoding(find_columns(self.categorical, columns, where))
         if not census.is_final:
             intake.clear()
-            for batch in table.batches(comm, kinds, intake.budget.chunk):
+            for batch in table.batches(comm, kinds, intake.budget):
                 intake.add(batch.key, encode(batch, encoding))
+        pa.default_memory_pool().release_unused()
         schema = Schema(encoding=encoding, labels=labels, offset=roles.get("offset"))
         return Parts(intake.tiles, vectors.pieces, schema)
 

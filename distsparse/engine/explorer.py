@@ -45,7 +45,7 @@ class Explorer:
         """The alphas that the path came to, and their scores. The tracks hold the solutions."""
         tracks, selection, room = self._tracks, self.job.selection, self.room
         self.monitor.alphas, self.monitor.passes = self._alphas, self.setup.passes
-        spare = room.gram + room.duals + self.is_streamed * room.matrix
+        spare = room.gram + room.duals
         if compress.is_worthwhile(
             tracks, self.solver, self.shape, self._alphas.size, self.is_streamed, spare
         ):

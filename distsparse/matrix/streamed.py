@@ -41,8 +41,16 @@ class StreamedBlock(PiecewiseBlock):
     is_streamed = True
 
     def __init__(
-        self, tiles: list[Tile], shape: tuple[int, int], sparse: bool, chunk: int, meter: Meter
+        self,
+        tiles: list[Tile],
+        shape: tuple[int, int],
+        sparse: bool,
+        chunk: int,
+        meter: Meter,
+        panel: float = 0.0,
     ) -> None:
+        """It reads `chunk` bytes at a time, and holds `panel` bytes of rows for a Gram matrix."""
+        self._panel = max(panel, _CHUNKS_PER_PANEL * chunk)
         self._tiles = sorted(tiles, key=lambda tile: tile.corner)
         self._edges = np.array(
             [(left, left + tile.shape[1]) for (_, left), tile in self._tiles], dtype=np.int64
@@ -109,7 +117,7 @@ class StreamedBlock(PiecewiseBlock):
         part, every = self.take(columns), np.arange(columns.size)
         grams = np.zeros((len(weightings), columns.size - first, columns.size), dtype)
         # A panel as large as the Gram matrices at most doubles the memory that they take.
-        for rows in part._bands(max(_CHUNKS_PER_PANEL * self._chunk, grams.nbytes)):
+        for rows in part._bands(max(self._panel, grams.nbytes)):
             own = [weights[rows] for weights in weightings]
             grams += part.band(rows).load().grams(own, every, first, scale, dtype)
         return grams

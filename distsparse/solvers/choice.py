@@ -62,7 +62,8 @@ def choose(choices: list[Choice], found: Survey, budget: Budget, ranks: int, tra
     gram = fits["samples"] and budget.room(found.shape, "samples", ranks, tracks).gram_columns(
         budget.threads
     )
-    is_cramped = few_bands or gram < _SATURATED * min(n_rows, MAX_GRAM_COLUMNS)
+    is_large = n_rows > MAX_GRAM_COLUMNS or 3 * found.nbytes > budget.rank * ranks
+    is_cramped = (few_bands and is_large) or gram < _SATURATED * min(n_rows, MAX_GRAM_COLUMNS)
     wide = n_columns > _FEW_COLUMNS and bool(found.sparse or (is_cramped and n_columns > n_rows))
     if choices[0][0].name in ("admm", "fista"):  # they send the axis that they do not split
         wide = wide or n_columns > n_rows
