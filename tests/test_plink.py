@@ -38,7 +38,12 @@ def filled(calls, source=None):
 
 
 @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.integers(1, 90), st.integers(1, 12), st.sampled_from([0.0, 0.1, 1.0]), st.data())
+@given(
+    st.integers(1, 300),
+    st.integers(1, 12),
+    st.sampled_from([0.0, 0.1, 1.0]),
+    st.data(),
+)
 def test_kernels_agree_with_bed_reader(tmp_path, n, p, missing, data):
     file = write(tmp_path / "set.bed", draw(n, p, n * p, missing))
     top = data.draw(st.integers(0, n - 1))
@@ -52,7 +57,7 @@ def test_kernels_agree_with_bed_reader(tmp_path, n, p, missing, data):
     )
     weights, vectors = (
         rng.random(len(X)),
-        rng.standard_normal((data.draw(st.sampled_from([1, 12])), len(X))),
+        rng.standard_normal((data.draw(st.sampled_from([1, 3, 19])), len(X))),
     )
     for found, expected in [
         (block.matvec(coef), X @ coef),

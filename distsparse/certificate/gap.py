@@ -59,7 +59,8 @@ def certify_on_all(
     problem: Problem, columns: Indices, found: list[tuple[float, Certificate]]
 ) -> list[Certificate]:
     """Extend certificates for a working set, each with its alpha, to all columns in one pass."""
-    pulls = problem.matrix.rmatmat(np.array([-certificate.dual for _, certificate in found]))
+    matrix, duals = problem.matrix, np.array([-certificate.dual for _, certificate in found])
+    pulls = matrix.samples.complete(matrix.block.rmatmat_except(duals, columns))
     extended = []
     for (alpha, certificate), pull in zip(found, pulls, strict=True):
         inner, coef = certificate.point, np.zeros(pull.size)

@@ -16,7 +16,7 @@ from distsparse.penalties.separable import SeparablePenalty
 from distsparse.problem import Point, Problem
 from distsparse.solvers.base import Solver, Workspace
 
-_MAX_BATCH = 8
+_MAX_BATCH = 8  # kernels take vectors in fours, so larger batches are multiples of that
 _MAX_BATCH_BYTES, _BYTES_IN_BATCH = 1 << 30, 64  # for each alpha, and each row or column
 _NEIGHBOURING = 0.7  # an alpha above this share of the last one has nearly the same support
 _ROUGH = 0.05  # while the working set is in doubt, solving further than this share is wasted
@@ -52,7 +52,7 @@ class Driver:
         room = min(self.batch_bytes, _MAX_BATCH_BYTES) // (_BYTES_IN_BATCH * max(self.shape))
         most = int(np.clip(room, 1, _MAX_BATCH))
         while position < alphas.size:
-            positions = range(position, min(position + batch, alphas.size))
+            positions = range(position, min(position + (batch & ~3 or batch), alphas.size))
             with self.monitor.phase("select"):
                 held = [
                     trail[-1].columns,

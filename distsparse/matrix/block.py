@@ -11,6 +11,8 @@ from distsparse.jit import kernel
 
 Weights = Floats | float  # one for each row, or one for all
 
+_WORTH_SKIPPING = 0.05  # of the entries
+
 
 class Block(ABC):
     """A matrix in float32 or float64 whose products are float64. It never alters its input."""
@@ -33,6 +35,18 @@ class Block(ABC):
     @abstractmethod
     def rmatmat(self, vectors: Floats) -> Floats:
         """X'v for each row v of `vectors`, in one pass."""
+
+    def rmatmat_except(self, vectors: Floats, columns: Indices) -> Floats:
+        """`rmatmat`, where the products with `columns` may be anything finite."""
+        if not (self.is_streamed or isinstance(self, ColumnBlock)):  # taking columns would copy
+            return self.rmatmat(vectors)
+        if self.take(columns).stored < _WORTH_SKIPPING * self.stored:
+            return self.rmatmat(vectors)
+        others = np.delete(np.arange(self.shape[1]), columns)
+        products = np.zeros((len(vectors), self.shape[1]))
+        for line, found in zip(products, self.take(others).rmatmat(vectors), strict=True):
+            line[others] = found
+        return products
 
     def rmatvec(self, vector: Floats) -> Floats:
         return self.rmatmat(vector[None])[0]

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from distsparse.arrays import Array, Floats, Indices, read_only
-from distsparse.jit import entry, kernel, method
+from distsparse.jit import entry, inline, kernel, method
 from distsparse.matrix.block import Block, ColumnBlock, Weights
-from distsparse.simd import load, splat, total
+from distsparse.simd import load, splat, store, total
 
 _CACHED_VECTORS, _CACHED_ENTRIES = 16, 1 << 15  # that meet each column in turn
 PANEL_BYTES = 1 << 20  # a panel of this size stays in cache between its copy and its product
@@ -74,12 +74,18 @@ class DenseBlock(Block):
 
 
 class DenseByColumn(ColumnBlock, DenseBlock):
-    """Its columns also have the `jit.method`s `value_at` and `four_from`."""
+    """Its columns also have the `jit.method`s `value_at`, and `four_from` for a `handle`."""
+
+    def matvec(self, coef: Floats) -> Floats:
+        product = np.zeros(self.shape[0])
+        _combination(self.columns, np.flatnonzero(coef), coef, product)
+        return product
 
     def rmatmat(self, vectors: Floats) -> Floats:
-        if len(vectors) == 1:
-            return super().rmatmat(vectors)
         products = np.zeros((len(vectors), self.shape[1]))
+        if len(vectors) == 1:
+            _products(self.columns, np.ascontiguousarray(vectors[0]), products[0])
+            return products
         for first in range(0, len(vectors), _CACHED_VECTORS):
             group = slice(first, first + _CACHED_VECTORS)
             _many_products(self.columns, np.ascontiguousarray(vectors[group]), products[group])
@@ -101,8 +107,12 @@ class DenseColumns(NamedTuple):
         return self.flat[self.starts[j] + i] - self.shift[j]
 
     @method
-    def four_from(self, j: int, i: int) -> Any:
-        return load(self.flat, self.starts[j] + i) - splat(self.shift[j])
+    def handle(self, j: int) -> Any:
+        return self.flat[self.span(j)], self.shift[j]
+
+    @method
+    def four_from(self, handle: Any, i: int) -> Any:
+        return load(handle[0], i) - splat(handle[1])
 
     @method
     def column_dot(self, j: int, vector: Floats) -> float:
@@ -154,33 +164,83 @@ class DenseColumnBlock(DenseByColumn):
 
 
 @kernel
+def _combination(columns: Any, support: Indices, coef: Floats, product: Floats) -> None:
+    """Four columns at a time, to load and store the sums a quarter as often."""
+    whole = support.size & ~3
+    for k in range(0, whole, 4):
+        a, wa = columns.handle(support[k]), splat(coef[support[k]])
+        b, wb = columns.handle(support[k + 1]), splat(coef[support[k + 1]])
+        c, wc = columns.handle(support[k + 2]), splat(coef[support[k + 2]])
+        d, wd = columns.handle(support[k + 3]), splat(coef[support[k + 3]])
+        for step in range(product.size >> 2):
+            i = 4 * step
+            first = load(product, i) + wa * columns.four_from(a, i) + wb * columns.four_from(b, i)
+            store(product, i, first + wc * columns.four_from(c, i) + wd * columns.four_from(d, i))
+    for k in range(support.size):
+        for i in range(product.size & ~3 if k < whole else product.size, product.size):
+            product[i] += coef[support[k]] * columns.value_at(support[k], i)
+        if k >= whole:
+            columns.column_add(support[k], coef[support[k]], 1.0, product)
+
+
+@kernel
+def _products(columns: Any, vector: Floats, products: Floats) -> None:
+    """Four columns at a time, which share the vector's loads."""
+    whole = products.size & ~3
+    for j in range(0, whole, 4):
+        a = b = c = d = splat(0.0)
+        e, f = columns.handle(j), columns.handle(j + 1)
+        g, h = columns.handle(j + 2), columns.handle(j + 3)
+        for step in range(vector.size >> 2):
+            i = 4 * step
+            v = load(vector, i)
+            a, b = a + v * columns.four_from(e, i), b + v * columns.four_from(f, i)
+            c, d = c + v * columns.four_from(g, i), d + v * columns.four_from(h, i)
+        products[j], products[j + 1] = total(a), total(b)
+        products[j + 2], products[j + 3] = total(c), total(d)
+    for j in range(whole):
+        for i in range(vector.size & ~3, vector.size):
+            products[j] += vector[i] * columns.value_at(j, i)
+    for j in range(whole, products.size):
+        products[j] = columns.column_dot(j, vector)
+
+
+@kernel
 def _many_products(columns: Any, vectors: Floats, products: Floats) -> None:
-    """Two columns by four vectors at a time, so that eight products share six loads."""
     (count, length), width = vectors.shape, products.shape[1]
-    height, whole = _CACHED_ENTRIES // count & ~63, length & ~3
-    for top in range(0, whole, height):
+    height = _CACHED_ENTRIES // count & ~63
+    for top in range(0, length & ~3, height):
         for j in range(0, width, 2):
-            other = min(j + 1, width - 1)
             for k in range(0, count, 4):
-                a, b = vectors[k], vectors[min(k + 1, count - 1)]
-                c, d = vectors[min(k + 2, count - 1)], vectors[min(k + 3, count - 1)]
-                xa = xb = xc = xd = ya = yb = yc = yd = splat(0.0)
-                for step in range(top >> 2, min(top + height, whole) >> 2):
-                    i = 4 * step
-                    x, y = columns.four_from(j, i), columns.four_from(other, i)
-                    xa, ya = xa + x * load(a, i), ya + y * load(a, i)
-                    xb, yb = xb + x * load(b, i), yb + y * load(b, i)
-                    xc, yc = xc + x * load(c, i), yc + y * load(c, i)
-                    xd, yd = xd + x * load(d, i), yd + y * load(d, i)
-                firsts = total(xa), total(xb), total(xc), total(xd)
-                seconds = total(ya), total(yb), total(yc), total(yd)
-                for lane in range(min(4, count - k)):
-                    products[k + lane, j] += firsts[lane]
-                    products[k + lane, other] += seconds[lane] if other > j else 0.0
+                _two_by_four(columns, j, vectors, k, top, min(top + height, length), products)
     for j in range(width):
-        for i in range(whole, length):
+        for i in range(length & ~3, length):
             for k in range(count):
                 products[k, j] += columns.value_at(j, i) * vectors[k, i]
+
+
+@inline
+def _two_by_four(
+    columns: Any, j: int, vectors: Floats, k: int, top: int, bottom: int, products: Floats
+) -> None:
+    """Eight products share six loads. Past the last column or vector, it repeats that one."""
+    count, other = len(vectors), min(j + 1, products.shape[1] - 1)
+    left, right = columns.handle(j), columns.handle(other)
+    a, b = vectors[k], vectors[min(k + 1, count - 1)]
+    c, d = vectors[min(k + 2, count - 1)], vectors[min(k + 3, count - 1)]
+    xa = xb = xc = xd = ya = yb = yc = yd = splat(0.0)
+    for step in range(top >> 2, bottom >> 2):
+        i = 4 * step
+        x, y = columns.four_from(left, i), columns.four_from(right, i)
+        xa, ya = xa + x * load(a, i), ya + y * load(a, i)
+        xb, yb = xb + x * load(b, i), yb + y * load(b, i)
+        xc, yc = xc + x * load(c, i), yc + y * load(c, i)
+        xd, yd = xd + x * load(d, i), yd + y * load(d, i)
+    firsts = total(xa), total(xb), total(xc), total(xd)
+    seconds = total(ya), total(yb), total(yc), total(yd)
+    for lane in range(min(4, count - k)):
+        products[k + lane, j] += firsts[lane]
+        products[k + lane, other] += seconds[lane] if other > j else 0.0
 
 
 @kernel

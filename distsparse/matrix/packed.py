@@ -39,9 +39,13 @@ class PackedColumns(NamedTuple):
         return self.table[at] + self.fills[j] * self.table[_MISSING_AT + at] - self.shift[j]
 
     @method
-    def four_from(self, j: int, i: int) -> Any:
-        byte = self.lines[np.uintp(self.chosen[j]), np.uintp(i) >> np.uintp(2)]
-        return _four(self.table, byte, splat(self.fills[j]), splat(self.shift[j]), self.gappy[j])
+    def handle(self, j: int) -> Any:
+        return self.lines[self.chosen[j]], self.fills[j], self.shift[j], self.gappy[j]
+
+    @method
+    def four_from(self, handle: Any, i: int) -> Any:
+        line, fill, shift, gappy = handle
+        return _four(self.table, line[np.uintp(i) >> np.uintp(2)], splat(fill), splat(shift), gappy)
 
     @method
     def column_dot(self, j: int, vector: Floats) -> float:
