@@ -2,6 +2,7 @@
 
 The files' pages are dropped from the system's cache before every run. They are made in `--folder`,
 which needs 6 GB, or 1.1 times `--gigabytes` for `large`, and are deleted afterwards.
+Run the tests first, so that the kernels are compiled.
 """
 
 import argparse

@@ -70,7 +70,7 @@ def test_ranks_share_an_empty_cache(python, tmp_path):
     for _ in ("compile", "load"):
         done = python("-c", COMPILE, processes=4, NUMBA_CACHE_DIR=str(tmp_path))
         assert done.returncode == 0, done.stderr
-    assert len(list(tmp_path.rglob("block._matvec*.nbc"))) == 2
+    assert len(list(tmp_path.rglob("dense._combination*.nbc"))) == 2
 
 
 def test_works_with_nowhere_to_cache(python, tmp_path):

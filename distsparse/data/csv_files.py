@@ -237,7 +237,7 @@ class CsvFiles:
                 comm.check()
                 text = dialect.tidy(raw)
                 if keep_empty and len(text) < len(raw) and dialect.delimiter != " ":
-                    text = _without_last_empty_rows(share.file, position, raw, dialect)
+                    text = _without_last_empty_rows(share.file, position + len(raw), raw, dialect)
                 if text.isspace() or not text:
                     continue
                 place = partial(_place, share.file, position, dialect, text)
@@ -248,10 +248,10 @@ class CsvFiles:
                 yield Batch((share.number, position), table.rename_columns(list(kinds)), place)
 
 
-def _without_last_empty_rows(file: Path, position: int, text: bytes, dialect: Dialect) -> bytes:
-    blanks = dialect.delimiter.encode() + b"\r\n"
+def _without_last_empty_rows(file: Path, end: int, text: bytes, dialect: Dialect) -> bytes:
+    blanks, text = dialect.delimiter.encode() + b" \r\n", _tidy(text, dialect.delimiter, 0)
     with lines.opened(file) as stream:
-        stream.seek(position + len(text))
+        stream.seek(end)
         if any(line.strip(blanks) for line in stream):
             return text
     filled = len(text.rstrip(blanks))
