@@ -28,6 +28,13 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
 """
+# With the path's own alphas: a counted grid would be extended while its last point is best.
+FOLDS = """
+import json, sys
+from distsparse import LassoCV, load, open_dataset
+model = LassoCV(alphas=load(sys.argv[2]).alphas, memory=sys.argv[3]).fit(open_dataset(sys.argv[1]))
+print(json.dumps(vars(model.result_)))
+"""
 # For one alpha or a path, and for 5 folds: megabytes that hold the working set but not the data.
 BUDGETS = {"wide": (300, 330), "text": (740, 1140), "genotypes": (160, 300)}
 
@@ -51,6 +58,7 @@ def run(folder, *arguments):
     """The command's JSON result, if it has one, with its seconds and peak megabytes."""
     forget(folder)
     command = [sys.executable, "-m", "distsparse", *map(str, arguments)]
+    command = [sys.executable, "-c", *command[3:]] if arguments[0] == FOLDS else command
     command += ["--json", "--quiet"] * (arguments[0] == "fit")
     start = time.perf_counter()
     done = subprocess.run(
@@ -90,7 +98,8 @@ def write(folder, name, workload, seed):
 
 def passes(folder, options):
     header("store", "fit", "budget, MB", "passes", "seconds", "peak, MB")
-    for name, (plain, folded) in BUDGETS.items():
+    for name in options.stores:
+        plain, folded = BUDGETS[name]
         workload = workloads.WORKLOADS[name]
         run(
             folder,
@@ -98,12 +107,17 @@ def passes(folder, options):
             *write(folder, name, workload, options.seed),
             store := folder / f"{name}.store",
         )
-        for label, budget, *how in (
-            ("one alpha", plain, "--alpha-ratio"),
-            ("100 alphas", plain, "--path", 100, "--min-ratio"),
-            ("5-fold CV", folded, "--cv", 5, "--min-ratio"),
+        fit, ratio, path = (
+            ("fit", store, "--memory", f"{plain}MB"),
+            workload.min_ratio,
+            folder / "path.npz",
+        )
+        for label, budget, *arguments in (
+            ("one alpha", plain, *fit, "--alpha-ratio", ratio),
+            ("100 alphas", plain, *fit, "--path", 100, "--min-ratio", ratio, "--out", path),
+            ("5-fold CV", folded, FOLDS, store, path, f"{folded}MB"),
         ):
-            found = run(folder, "fit", store, *how, workload.min_ratio, "--memory", f"{budget}MB")
+            found = run(folder, *arguments)
             assert found["streamed"]
             row(
                 f"{name}, {megabytes(store):.0f} MB",
@@ -273,6 +287,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
     parser.add_argument("--folder", help="by default the temporary folder")
     parser.add_argument("--gigabytes", type=float, default=32.0)
+    parser.add_argument("--stores", nargs="+", default=list(BUDGETS), help="for passes")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     for part in options.parts:
