@@ -38,10 +38,10 @@ class Contestant:
             text=True,
         )
 
-    def run(self, tol):
+    def run(self, tol, capped=True):
         """The seconds and objectives of one fit, or None if it ran past the cap."""
         print(tol, file=self.process.stdin, flush=True)
-        if not select.select([self.process.stdout], [], [], self.cap)[0]:
+        if not select.select([self.process.stdout], [], [], self.cap if capped else None)[0]:
             self.stop()
             return None
         return json.loads(self.process.stdout.readline())
@@ -94,7 +94,7 @@ def measure(name, options):
             runs = {each.name: (each, each.tol) for each in field if each.tol}
             runs["default"] = field[0], DEFAULT_TOL
             rounds = [
-                {key: each.run(tol)["seconds"] for key, (each, tol) in runs.items()}
+                {key: each.run(tol, capped=False)["seconds"] for key, (each, tol) in runs.items()}
                 for _ in range(options.repeats)
             ]
         finally:
