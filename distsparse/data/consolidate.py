@@ -11,7 +11,7 @@ from distsparse.data.disk import DiskFile
 from distsparse.data.intake import Stash
 from distsparse.data.plan import Spans
 from distsparse.data.tile_file import TileRecord, write_tile
-from distsparse.matrix.assemble import Tile
+from distsparse.matrix.assemble import Tile, extent
 from distsparse.matrix.lazy import InMemory, LazyTile, is_sparse
 from distsparse.matrix.streamed import Meter, StreamedBlock, windows
 
@@ -46,7 +46,7 @@ def consolidate(
     if not tiles:
         return
     first = min(top for (top, _), _ in tiles)
-    height, width = np.max([np.add(corner, tile.shape) for corner, tile in tiles], axis=0).tolist()
+    height, width = extent(tiles)
     extents = np.array([(top, top + tile.shape[0]) for (top, _), tile in tiles])
     for [(top, bottom)] in plan.split_evenly(height - first, min(bands, height - first)):
         top, bottom = top + first, bottom + first

@@ -15,7 +15,7 @@ from distsparse.data.intake import Intake
 from distsparse.data.parts import Parts, as_matrix, require_rows
 from distsparse.data.schema import Schema, match
 from distsparse.errors import InputError
-from distsparse.matrix.assemble import block_of
+from distsparse.matrix.assemble import block_of, extent
 from distsparse.matrix.lazy import is_sparse
 from distsparse.matrix.streamed import Meter, StreamedBlock
 
@@ -96,8 +96,9 @@ def _shared_product(
         data.variants.fills[places[calls] - data.covariates] = np.where(
             flipped[calls], 2 - fills, fills
         )
-    shape = np.max([np.add(corner, tile.shape) for corner, tile in parts.shared], axis=0).tolist()
     sparse = any(is_sparse(tile) for _, tile in parts.shared)
-    block = StreamedBlock(parts.shared, tuple(shape), sparse, budget.chunk // 2, Meter(comm))
+    block = StreamedBlock(
+        parts.shared, extent(parts.shared), sparse, budget.chunk // 2, Meter(comm)
+    )
     values = coef[support]
     return block.take(places).matvec(np.where(flipped, -values, values)) + 2 * values[flipped].sum()

@@ -10,7 +10,7 @@ from distsparse.data.parts import Parts, require_rows
 from distsparse.data.plan import Spans
 from distsparse.data.schema import Schema
 from distsparse.errors import InputError
-from distsparse.matrix.assemble import Tile
+from distsparse.matrix.assemble import Tile, extent
 from distsparse.matrix.lazy import is_sparse, matrix_bytes
 from distsparse.matrix.sharded import LAYOUTS, Layout
 
@@ -114,8 +114,7 @@ def _survey_process(comm: Communicator, shares: list[Parts]) -> Survey:
     (tops, n_rows), (lefts, n_columns) = map(_starts, lengths)
     schema, shared = shares[0].schema, shares[0].shared or []
     if shared:
-        ends = [np.add(corner, tile.shape) for corner, tile in shared]
-        n_rows, n_columns = np.max(ends, axis=0).tolist()
+        n_rows, n_columns = extent(shared)
     described = [each for theirs in held for each in theirs.values()]
     described += [_describe(tile) for _, tile in shared]
     shape, sparse = (n_rows, n_columns), any(each.sparse for each in described)
@@ -160,8 +159,8 @@ def _band_lengths(held: list[dict[Any, Any]], axis: int) -> dict[Any, int]:
 
 
 def _check_shape(shape: tuple[int, int], sparse: bool) -> None:
-    for extent, name in zip(shape, ("sample", "feature"), strict=True):
-        if extent == 0:
+    for length, name in zip(shape, ("sample", "feature"), strict=True):
+        if length == 0:
             raise InputError(f"X has 0 {name}(s) (shape={shape}) while a minimum of 1 is required.")
     if sparse and max(shape) > MAX_SPARSE_EXTENT:
         raise InputError(f"sparse X may have {MAX_SPARSE_EXTENT:,} rows or columns, not {shape}")

@@ -25,6 +25,12 @@ class Tile(NamedTuple):
     values: Matrix
 
 
+def extent(tiles: list[Tile]) -> tuple[int, int]:
+    """The row and column at which the tiles end."""
+    bottom, right = np.max([np.add(corner, values.shape) for corner, values in tiles], axis=0)
+    return int(bottom), int(right)
+
+
 def _floats(values: Matrix) -> Matrix:
     dtype = float_type(values.dtype)
     if sp.issparse(values) and values.dtype != dtype:
