@@ -1,4 +1,4 @@
-"""One solver in a process of its own: `python contestants.py NAME FOLDER LOSS CORES`.
+"""One solver in a process of its own: `python contestants.py NAME FOLDER WORKLOAD CORES`.
 
 It loads the data once, then for each tolerance on standard input fits and prints one JSON line.
 """
@@ -12,18 +12,24 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+import structured_contestants as structured
 import workloads
 
 
-def distsparse(X, y, alphas, loss, cores, tol, solver):
-    from distsparse import SparseGLM, fit_path
+def distsparse(X, y, alphas, workload, cores, tol, solver):
+    from distsparse import SparseGLM, fit_path, penalties
 
-    model = SparseGLM(loss=loss, tol=tol, solver=solver, n_workers=cores)
+    penalty = workload.penalty
+    if penalty == "group":
+        penalty = penalties.GroupNorm(np.arange(X.shape[1]) // workloads.GROUP)
+    elif penalty == "fused":
+        penalty = penalties.Fused(workloads.edges(X.shape[1]), l1_ratio=0.5)
+    model = SparseGLM(loss=workload.loss, penalty=penalty, tol=tol, solver=solver, n_workers=cores)
     path = fit_path(model, X, None if hasattr(X, "files") else y, alphas=alphas)
     return path.coefs, path.intercepts
 
 
-def adelie(X, y, alphas, loss, cores, tol, lead_in):
+def adelie(X, y, alphas, workload, cores, tol, lead_in):
     """A single alpha is reached through `lead_in` larger ones."""
     import adelie as ad
 
@@ -33,7 +39,8 @@ def adelie(X, y, alphas, loss, cores, tol, lead_in):
     wrap = ad.matrix.sparse if sp.issparse(X) else ad.matrix.dense
     state = ad.grpnet(
         X if hasattr(X, "cols") else wrap(X, method="naive", n_threads=cores),
-        ad.glm.gaussian(y) if loss == "squared" else ad.glm.binomial(y),
+        ad.glm.gaussian(y) if workload.loss == "squared" else ad.glm.binomial(y),
+        groups=np.arange(0, X.shape[1], workloads.GROUP) if workload.penalty == "group" else None,
         lmda_path=alphas,
         tol=tol,
         irls_tol=tol,
@@ -44,11 +51,13 @@ def adelie(X, y, alphas, loss, cores, tol, lead_in):
     return state.betas[-count:], state.intercepts[-count:]
 
 
-def scikit_learn(X, y, alphas, loss, cores, tol):
+def scikit_learn(X, y, alphas, workload, cores, tol):
     from sklearn.linear_model import Lasso, LogisticRegression, lasso_path
 
+    if y.ndim == 2:
+        return structured.scikit_learn_tasks(X, y, alphas, workload, cores, tol)
     n, p = X.shape
-    if loss == "logistic":
+    if workload.loss == "logistic":
         # liblinear penalises the intercept, and a large scaling makes that negligible.
         settings = {"l1_ratio": 1, "solver": "liblinear", "intercept_scaling": 100, "tol": tol}
         fits = [LogisticRegression(C=1 / (n * alpha), **settings).fit(X, y) for alpha in alphas]
@@ -72,6 +81,9 @@ CONTESTANTS = {
     "adelie": partial(adelie, lead_in=0),
     "adelie-path": partial(adelie, lead_in=5),
     "scikit-learn": scikit_learn,
+    "skglm": structured.skglm,
+    "SCS": partial(structured.cvxpy, solver="SCS"),
+    "Clarabel": partial(structured.cvxpy, solver="CLARABEL"),
 }
 
 
@@ -88,18 +100,23 @@ def packed(name, bed, X, cores):
     return ad.matrix.snp_unphased(file, n_threads=cores)
 
 
-def main(name, folder, loss, cores):
+def main(name, folder, workload, cores):
+    workload = workloads.WORKLOADS[workload]
     warnings.simplefilter("ignore")
     X, y, alphas = workloads.load(folder)
-    given = X.tocsr() if name == "scikit-learn" and loss == "logistic" and sp.issparse(X) else X
+    given = (
+        X.tocsr()
+        if name == "scikit-learn" and workload.loss == "logistic" and sp.issparse(X)
+        else X
+    )
     if (bed := Path(folder) / "calls.bed").exists():
         given = packed(name, bed, X, int(cores))
     for line in sys.stdin:
         start = time.perf_counter()
-        coefs, intercepts = CONTESTANTS[name](given, y, alphas, loss, int(cores), float(line))
+        coefs, intercepts = CONTESTANTS[name](given, y, alphas, workload, int(cores), float(line))
         seconds = time.perf_counter() - start
         solved = len(intercepts) == alphas.size
-        values = workloads.objectives(X, y, loss, alphas, coefs, intercepts) if solved else None
+        values = workloads.objectives(X, y, workload, alphas, coefs, intercepts) if solved else None
         print(json.dumps({"seconds": seconds, "objectives": values}), flush=True)
 
 

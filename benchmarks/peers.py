@@ -1,7 +1,8 @@
-"""Time distsparse beside adelie and scikit-learn at equal accuracy, and print a Markdown table.
+"""Time distsparse beside its peers at equal accuracy, and print a Markdown table.
 
 Each solver runs at the loosest tolerance at which its objective is within 1e-6 of the best known
-at every alpha. Times are medians of interleaved runs on loaded data, after a warm-up.
+at every alpha. Times are medians of interleaved runs on loaded data, after a warm-up. Where the penalty
+is not convex, the best known is that solver's own, and the log compares the solvers' objectives.
 """
 
 import argparse
@@ -27,12 +28,12 @@ LADDERS = {"adelie": (7, 16), "adelie-path": (7, 16)}
 class Contestant:
     """A process that keeps the data loaded between runs."""
 
-    def __init__(self, name, folder, loss, options):
+    def __init__(self, name, folder, workload, options):
         python = sys.executable if name in OURS else options.peer_python
         script = Path(__file__).with_name("contestants.py")
         self.name, self.cap, self.tol = name, options.cap, None
         self.process = subprocess.Popen(
-            [python, script, name, folder, loss, str(options.cores)],
+            [python, script, name, folder, workload, str(options.cores)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -80,17 +81,23 @@ def log(message):
 def measure(name, options):
     """For each contestant, its median seconds or the reason why it has none."""
     workload = workloads.WORKLOADS[name].scaled(options.scale)
-    names = [*OURS, "adelie", *["adelie-path"] * (workload.alphas == 1), "scikit-learn"]
+    names = [*OURS[: 1 if name in ("genotypes", "graph") else None], *workload.peers]
+    names += ["adelie-path"] * (workload.alphas == 1 and "adelie" in names)
     with tempfile.TemporaryDirectory() as folder:
-        if name == "genotypes":  # scikit-learn would need them as floats, and auto is hydra
-            names = ["auto", "adelie"]
+        if name == "genotypes":
             workloads.save_genotypes(folder, workload, options.seed)
         else:
             workloads.save(folder, *workloads.generate(workload, options.seed))
-        field = [Contestant(each, folder, workload.loss, options) for each in names]
+        field = [Contestant(each, folder, name, options) for each in names]
         try:
             best = np.array(field[0].run(1e-10)["objectives"])
-            results = {each.name: each.calibrate(best) for each in field}
+            results = {}
+            for each in field:
+                own = best
+                if workload.penalty == "mcp":
+                    own = np.array(each.run(1e-10, capped=False)["objectives"])
+                    log(f"  {each.name} over auto: {np.percentile(own / best - 1, [0, 50, 100])}")
+                results[each.name] = each.calibrate(own)
             runs = {each.name: (each, each.tol) for each in field if each.tol}
             runs["default"] = field[0], DEFAULT_TOL
             rounds = [
@@ -104,18 +111,16 @@ def measure(name, options):
 
 
 def row(name, results):
-    def fastest(*keys):
-        times = [results[key] for key in keys if isinstance(results.get(key), float)]
-        return min(times, default=results[keys[0]])
+    def shown(key):
+        return f"{own:.2f}" if isinstance(own := results.get(key, "-"), float) else own
 
-    peer = fastest("adelie", "adelie-path", "scikit-learn")
-    cells = [fastest("adelie", "adelie-path"), results.get("scikit-learn", "-")]
-    cells += [results.get(key, "-") for key in ("auto", "default", "hydra")]
-    shown = [f"{cell:.2f}" if isinstance(cell, float) else cell for cell in cells]
-    for ours in (results.get(key) for key in OURS):
-        timed = isinstance(peer, float) and isinstance(ours, float)
-        shown.append(f"{peer / ours:.1f}" if timed else "-")
-    return f"| {name} | {' | '.join(shown)} |"
+    peers = [key for key in results if key not in (*OURS, "default")]
+    fastest = min((results[key] for key in peers if isinstance(results[key], float)), default=None)
+    cells = [", ".join(f"{key} {shown(key)}" for key in peers)]
+    cells += map(shown, ("auto", "default", "hydra"))
+    for ours in map(results.get, OURS):
+        cells.append(f"{fastest / ours:.1f}" if fastest and isinstance(ours, float) else "-")
+    return f"| {name} | {' | '.join(cells)} |"
 
 
 def main():
@@ -128,10 +133,8 @@ def main():
     parser.add_argument("--cores", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--cap", type=float, default=60.0, help="seconds allowed for one fit")
     options = parser.parse_args()
-    print(
-        "| workload | adelie | scikit-learn | auto | auto, default tol | hydra | auto x | hydra x |"
-    )
-    print("|---" * 8 + "|", flush=True)
+    print("| workload | peers | auto | auto, default tol | hydra | auto x | hydra x |")
+    print("|---" * 7 + "|", flush=True)
     for name in options.workloads:
         log(name)
         print(row(name, measure(name, options)), flush=True)

@@ -9,6 +9,7 @@ from scipy.special import expit, ndtri
 
 CORRELATION = 0.7
 WORDS_PER_ROW = 100
+GROUP, TASKS, GAMMA = 10, 20, 3.0
 LINKED = 20  # variants in a correlated block
 
 
@@ -21,9 +22,11 @@ class Workload:
     alphas: int
     min_ratio: float
     text: bool = False
+    penalty: str = "l1"
+    peers: tuple[str, ...] = ("adelie", "scikit-learn")
 
     def scaled(self, scale: float) -> "Workload":
-        return replace(self, n=round(self.n * scale), p=round(self.p * scale))
+        return replace(self, n=round(self.n * scale), p=GROUP * round(self.p * scale / GROUP))
 
 
 WORKLOADS = {
@@ -33,7 +36,13 @@ WORKLOADS = {
     "wide-logit": Workload(2_000, 50_000, 100, "logistic", 100, 0.05),
     "text": Workload(200_000, 1_000_000, 5_000, "squared", 1, 0.005, text=True),
     "text-logit": Workload(200_000, 1_000_000, 5_000, "logistic", 1, 0.005, text=True),
-    "genotypes": Workload(20_000, 50_000, 500, "squared", 100, 0.02),
+    "genotypes": Workload(20_000, 50_000, 500, "squared", 100, 0.02, peers=("adelie",)),
+    "groups": Workload(2_000, 50_000, 100, "squared", 100, 0.05, False, "group", ("adelie",)),
+    "multi-task": Workload(
+        1_000, 10_000, 50, "squared", 20, 0.05, False, "multi-task", ("scikit-learn", "skglm")
+    ),
+    "mcp": Workload(2_000, 50_000, 100, "squared", 100, 0.05, False, "mcp", ("skglm",)),
+    "graph": Workload(100_000, 500, 50, "logistic", 1, 0.01, False, "fused", ("SCS", "Clarabel")),
 }
 
 
@@ -69,12 +78,13 @@ def generate(workload, seed):
     rng, n, p = np.random.default_rng(seed), workload.n, workload.p
     X = _text(rng, n, p) if workload.text else _gaussian(rng, n, p)
     k = min(workload.nonzeros, p)
-    truth = np.zeros(p)
-    truth[_words(rng, p, k) if workload.text else rng.choice(p, k, False)] = rng.standard_normal(k)
+    tasks = (TASKS,) if workload.penalty == "multi-task" else ()
+    truth, values = np.zeros((p, *tasks)), rng.standard_normal((k, *tasks))
+    truth[_words(rng, p, k) if workload.text else rng.choice(p, k, False)] = values
     z = X @ truth
     z = (z - z.mean()) / z.std()
     if workload.loss == "squared":
-        y = z + rng.standard_normal(n) / np.sqrt(3)
+        y = z + rng.standard_normal(z.shape) / np.sqrt(3)
     else:
         y = (rng.random(n) < expit(3 * z)).astype(float)
     return X, y, _alphas(X, y, workload)
@@ -82,8 +92,15 @@ def generate(workload, seed):
 
 def _alphas(X, y, workload):
     strips = (X[:, left : left + 1000] for left in range(0, workload.p, 1000))
-    alpha_max = max(np.abs(strip.T @ (y - y.mean())).max() for strip in strips) / workload.n
+    pulls = np.concatenate([strip.T @ (y - y.mean(axis=0)) for strip in strips]) / workload.n
+    size = GROUP if workload.penalty == "group" else 1
+    alpha_max = np.linalg.norm(pulls.reshape(workload.p // size, -1), axis=1).max() / size**0.5
     return alpha_max * np.geomspace(workload.min_ratio, 1, workload.alphas)[::-1]
+
+
+def edges(p):
+    """Each column with its two next neighbours and with a distant one."""
+    return np.array([(j, (j + step) % p) for step in (1, 2, p // 3 + 1) for j in range(p)])
 
 
 def write_genotypes(prefix, workload, seed):
@@ -132,12 +149,28 @@ def load(folder):
     return X, targets["y"], targets["alphas"]
 
 
-def objectives(X, y, loss, alphas, coefs, intercepts):
+def _penalty(name, alpha, coef):
+    sizes = np.abs(coef)
+    if name == "group":
+        return alpha * GROUP**0.5 * np.linalg.norm(coef.reshape(-1, GROUP), axis=1).sum()
+    if name == "multi-task":
+        return alpha * np.linalg.norm(coef, axis=1).sum()
+    if name == "mcp":
+        sizes = np.minimum(sizes, GAMMA * alpha)
+        return (alpha * sizes - sizes**2 / (2 * GAMMA)).sum()
+    if name == "fused":
+        return alpha * (sizes.sum() + np.abs(np.diff(coef[edges(coef.size), 0])).sum()) / 2
+    return alpha * sizes.sum()
+
+
+def objectives(X, y, workload, alphas, coefs, intercepts):
     """Computed here, so that no solver reports on itself."""
-    values = []
-    for alpha, coef, intercept in zip(alphas, sp.csr_matrix(coefs), intercepts, strict=True):
-        parts = (slice(first, first + 200) for first in range(0, coef.nnz, 200))
-        z = sum(X[:, coef.indices[part]] @ coef.data[part] for part in parts) + intercept
-        losses = (y - z) ** 2 / 2 if loss == "squared" else np.logaddexp(0, z) - y * z
-        values.append(losses.mean() + alpha * np.abs(coef.data).sum())
+    values, y = [], y.reshape(len(y), -1)
+    for alpha, row, intercept in zip(alphas, sp.csr_matrix(coefs), intercepts, strict=True):
+        coef = row.toarray().reshape(-1, X.shape[1]).T
+        used = np.flatnonzero(coef.any(axis=1))
+        parts = (used[first : first + 200] for first in range(0, used.size, 200))
+        z = sum(X[:, part] @ coef[part] for part in parts) + intercept
+        losses = (y - z) ** 2 / 2 if workload.loss == "squared" else np.logaddexp(0, z) - y * z
+        values.append(losses.sum() / len(y) + _penalty(workload.penalty, alpha, coef))
     return values

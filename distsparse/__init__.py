@@ -11,20 +11,30 @@ if TYPE_CHECKING:
     from distsparse.data.opening import open_dataset
     from distsparse.models.cross_validation import ElasticNetCV, LassoCV, PathCV
     from distsparse.models.glm import SparseGLM
-    from distsparse.models.linear import ElasticNet, Lasso, SparseLogisticRegression
+    from distsparse.models.linear import (
+        ElasticNet,
+        Lasso,
+        SparseLogisticRegression,
+        SparsePoissonRegression,
+    )
     from distsparse.models.loading import load
     from distsparse.models.path import Path, fit_path
+    from distsparse.models.structured import FusedLasso, GroupLasso, MultiTaskLasso
 
 # Names are imported on first use, so that the command line starts without numba or scikit-learn.
 _MODULES = {
     "ElasticNet": "models.linear",
     "ElasticNetCV": "models.cross_validation",
+    "FusedLasso": "models.structured",
+    "GroupLasso": "models.structured",
     "Lasso": "models.linear",
     "LassoCV": "models.cross_validation",
+    "MultiTaskLasso": "models.structured",
     "Path": "models.path",
     "PathCV": "models.cross_validation",
     "SparseGLM": "models.glm",
     "SparseLogisticRegression": "models.linear",
+    "SparsePoissonRegression": "models.linear",
     "convert": "data.conversion",
     "fit_path": "models.path",
     "generate": "data.conversion",
@@ -35,14 +45,18 @@ _MODULES = {
 __all__ = [
     "ElasticNet",
     "ElasticNetCV",
+    "FusedLasso",
+    "GroupLasso",
     "InputError",
     "Lasso",
     "LassoCV",
+    "MultiTaskLasso",
     "Path",
     "PathCV",
     "RankError",
     "SparseGLM",
     "SparseLogisticRegression",
+    "SparsePoissonRegression",
     "convert",
     "fit_path",
     "generate",

@@ -35,7 +35,8 @@ def _source_hash() -> str:
 def _is_ours(argument: types.Type) -> bool:
     if not isinstance(argument, types.BaseNamedTuple):
         return True
-    return argument.instance_class.__module__.startswith("distsparse.")
+    is_ours = argument.instance_class.__module__.startswith("distsparse.")
+    return is_ours and all(map(_is_ours, argument.types))
 
 
 class _SharedCache(caching.FunctionCache):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import problems
+import structured as cases
 from problems import METHODS, make, method, uneven
 
 from distsparse import (
@@ -42,6 +43,41 @@ def every_method(rank, size, n_workers):
 def unlike_processors(rank, size):
     threads.rounding_signature = lambda: str(rank)
     return every_method(rank, size, None)
+
+
+STRUCTURED = [
+    ("squared", "sparse-group", "hydra"),
+    ("poisson", "graph", "newton"),
+    ("hinge", "overlapping", "sdca"),
+    ("logistic", "trend", "sdca-published"),
+    ("huber", "latent", "admm-consensus"),
+    ("squared", "multi-task", "hydra"),
+    ("squared", "trace", "fista-samples"),
+    ("multinomial", "l1", "newton"),
+]
+
+
+def structured_model(loss, penalty, name):
+    return SparseGLM(
+        0.03, loss=cases.LOSSES[loss], penalty=cases.PENALTIES[penalty], **method(name)
+    )
+
+
+def structured(rank, size):
+    """Interleaved groups are handed over in pieces, so columns have to move."""
+    fitted = {}
+    for case in STRUCTURED:
+        X, y = cases.data(*case[:2])
+        rows, columns = (uneven(length, size)[rank] for length in X.shape)
+        own = (X[rows], y[rows]) if METHODS[case[2]][1] == "samples" else (X[:, columns], y)
+        model = structured_model(*case).set_params(backend="mpi", n_workers=4 - size)
+        fitted[case] = model.fit(*own)
+    return fitted
+
+
+def unlike_structured(rank, size):
+    threads.rounding_signature = lambda: str(rank)
+    return structured(rank, size)
 
 
 def small_messages(rank, size, file):

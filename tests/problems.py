@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit
 
-from distsparse.solvers import Hydra, Newton
+from distsparse.solvers import Hydra, Newton, SdcaAdmm
 
 LOSSES = ("squared", "logistic")
 METHODS = {
@@ -15,10 +15,12 @@ METHODS = {
     "hydra-squared": (Hydra(tau=4, accelerated=True, safe_steps="sparsity"), "features"),
     "admm-consensus": ("admm", "samples"),
     "admm-sharing": ("admm", "features"),
+    "sdca": ("sdca-admm", "samples"),
+    "sdca-published": (SdcaAdmm(block_size=30), "samples"),
     "fista-samples": ("fista", "samples"),
     "fista-features": ("fista", "features"),
 }
-MAIN_METHODS = ("newton", "hydra", "admm-consensus", "admm-sharing", "fista-features")
+MAIN_METHODS = ("newton", "hydra", "admm-consensus", "admm-sharing", "sdca", "fista-features")
 
 
 def method(name):

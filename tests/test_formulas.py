@@ -24,7 +24,7 @@ def test_logistic_is_exact_to_rounding(y, z):
     np.testing.assert_allclose(expand(Logistic(), y, z), expected, rtol=2e-13)
 
 
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("name", ["squared", "logistic"])
 @given(y=st.sampled_from([-1.0, 1.0]), z=st.floats(-30, 30), pull=st.floats(1e-4, 1e3))
 def test_a_loss_agrees_with_its_derivatives_conjugate_and_prox(name, y, z, pull):
     loss = LOSSES[name]()

@@ -10,10 +10,22 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import distsparse
 from distsparse import ElasticNet, Lasso, SparseGLM, SparseLogisticRegression
 
 
-@parametrize_with_checks([Lasso(), ElasticNet(), SparseLogisticRegression(), SparseGLM()])
+@parametrize_with_checks(
+    [
+        Lasso(),
+        ElasticNet(),
+        SparseLogisticRegression(),
+        SparseGLM(),
+        distsparse.SparsePoissonRegression(),
+        distsparse.GroupLasso(),
+        distsparse.FusedLasso(0.1),
+        distsparse.MultiTaskLasso(),
+    ]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -170,7 +170,7 @@ def test_a_users_own_penalty_needs_no_solver_edit(solver):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"solver": "hydra", "penalty": Norm()}, "non-separable.*solver='fista'"),
+        ({"solver": "hydra", "penalty": Norm()}, "non-separable.*solver='newton'"),
         ({"solver": "hydra", "shard_by": "samples"}, "shard_by='samples'.*solver='newton'"),
         ({"solver": "newton", "shard_by": "features"}, "solver='hydra'"),
         ({"solver": "sgd"}, "solver must be one of"),

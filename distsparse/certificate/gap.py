@@ -8,12 +8,16 @@ is at least objective(w) - optimum. Each bracket is non-negative, so nothing lar
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from distsparse.arrays import Floats, Indices
 from distsparse.certificate.projection import project
 from distsparse.losses.base import loss_duality_terms
+from distsparse.penalties import BoundPenalty
+from distsparse.penalties.composite import CompositePenalty
+from distsparse.penalties.concave import ConcavePenalty
 from distsparse.problem import Point, Problem
 
 _ROUNDING = 4 * np.finfo(float).eps
@@ -35,11 +39,16 @@ class Certificate:
 
 def certify(point: Point) -> Certificate:
     """Certify a point for its own problem, which may be a working set's."""
+    point = point.settled()
     problem, expansion = point.problem, point.expansion
     dual, pull = expansion.balanced_slopes(), -point.gradient
-    negligible = _NEGLIGIBLE * np.sqrt(
-        2.0 * expansion.loss * expansion.total_curvature * problem.variance
-    )
+    if _is_lopsided(point):
+        return _measure(point, dual, pull, [0.0])
+    # A classifier's slopes are at most 1, however sharply its loss bends.
+    curvature = min(expansion.total_curvature, 1.0 if problem.loss.classifies else np.inf)
+    negligible = _NEGLIGIBLE * np.sqrt(2.0 * expansion.loss * curvature * problem.variance)
+    if isinstance(problem.penalty, CompositePenalty):
+        return _certify_split(point, problem.penalty, dual, pull, negligible)
     flat = np.zeros(pull.size, dtype=bool)
     for _ in range(_PROJECTIONS):
         # A projection can turn the pull on a column at its bound inwards; it is then flat too.
@@ -50,9 +59,43 @@ def certify(point: Point) -> Certificate:
         *scales, all_settled = problem.matrix.features.reduce(offer, np.minimum)
         if all_settled:
             return _measure(point, dual, settled, scales)
-        dual = project(problem, expansion.curvatures, dual, pull, np.flatnonzero(flat))
+        dual = project(point, dual, pull[flat], np.flatnonzero(flat), _NEGLIGIBLE)
         pull = -problem.matrix.rmatvec(dual)
     return _measure(point, dual, pull, [0.0])
+
+
+def _is_lopsided(point: Point) -> bool:
+    """Whether the slopes pull on the intercept, with no curvature by which to balance them."""
+    problem, expansion = point.problem, point.expansion
+    if expansion.total_curvature or not problem.fit_intercept:
+        return False
+    size = problem.matrix.samples.sum(np.abs(expansion.slopes).sum())
+    return abs(expansion.total_slope) > 1e-13 * size
+
+
+def _certify_split(
+    point: Point, penalty: CompositePenalty, dual: Floats, pull: Floats, negligible: Floats
+) -> Certificate:
+    """The conjugate of a sum is at most that of its parts, however the pull is split among them."""
+    problem, directions = point.problem, penalty.null_directions()
+    features, allowed = problem.matrix.features, 0.1 * (abs(directions).T @ negligible)
+    rough = features.comm.once(partial(penalty.split, point.coef, pull, _curvatures(point)))
+    for _ in range(_PROJECTIONS):
+        excess = directions.T @ (pull - penalty.scale * rough.plain)
+        worst = float(features.agree((np.abs(excess) / (allowed + 1e-300)).max(initial=0.0)))
+        if worst <= 1.0:
+            split, rest = penalty.mended(rough, pull)
+            scales = features.agree(penalty.split_scales(point.coef, split)).tolist()
+            return _measure(point, dual, pull - rest, scales, (penalty.plain, split.plain))
+        dual = project(point, dual, excess, directions, max(0.1 / worst, _NEGLIGIBLE))
+        pull = -problem.matrix.rmatvec(dual)
+    return _measure(point, dual, pull, [0.0])
+
+
+def _curvatures(point: Point) -> Floats:
+    """Roughly the loss's second derivative in each coefficient."""
+    problem = point.problem
+    return (point.expansion.total_curvature / problem.outputs or 1.0) * problem.variance
 
 
 def certify_on_all(
@@ -72,11 +115,20 @@ def certify_on_all(
     return extended
 
 
-def _measure(point: Point, dual: Floats, pull: Floats, scales: list[float]) -> Certificate:
+def _measure(
+    point: Point,
+    dual: Floats,
+    pull: Floats,
+    scales: list[float],
+    part: tuple[BoundPenalty, Floats] | None = None,
+) -> Certificate:
+    """`part` is the only part of the penalty with a conjugate above 0, and its share of pull."""
+    if isinstance(point.problem.penalty, ConcavePenalty):
+        return _stationarity(point, point.problem.penalty, dual, pull)
     problem, coef, expansion = point.problem, point.coef, point.expansion
     penalty, scales = problem.penalty, list(dict.fromkeys(scales))
-    alignment = float(pull @ coef)
-    local = [penalty.conjugate(scale * pull) - scale * alignment for scale in scales]
+    alignment, (curved, share) = float(pull @ coef), part or (penalty, pull)
+    local = [curved.conjugate(scale * share) - scale * alignment for scale in scales]
     value, nonzeros, *penalty_terms = problem.matrix.features.reduce(
         np.array([penalty.value(coef), np.count_nonzero(coef), *local])
     ).tolist()
@@ -94,6 +146,16 @@ def _measure(point: Point, dual: Floats, pull: Floats, scales: list[float]) -> C
     best, scale = min([(objective, 0.0), *offers])
     gap = max(best, 0.0) + _ROUNDING * objective
     return Certificate(point, dual, pull, objective, float(gap), int(nonzeros), scale)
+
+
+def _stationarity(point: Point, penalty: ConcavePenalty, dual: Floats, pull: Floats) -> Certificate:
+    """In place of a gap: a measure that, like one, shrinks in step with the unmet pulls."""
+    coef, expansion = point.coef, point.expansion
+    local = [penalty.unrest(coef, pull, _curvatures(point)), np.count_nonzero(coef)]
+    unrest, nonzeros = point.problem.matrix.features.reduce(np.array(local)).tolist()
+    unrest += abs(expansion.intercept_step * expansion.total_slope)
+    measure = float(np.sqrt(unrest * point.objective))
+    return Certificate(point, dual, pull, point.objective, measure, int(nonzeros), 1.0)
 
 
 def gap_on_all(objective: float, gap: float, alpha: float, largest_entry: float) -> float:

@@ -1,8 +1,10 @@
 """What the commands share: options, the cluster, output files and exit statuses."""
 
+import functools
+import inspect
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -47,6 +49,32 @@ BackendName = Annotated[
         rich_help_panel=CLUSTER,
     ),
 ]
+
+
+def with_options(
+    into: str, options: dict[str, tuple[type, str]], panel: str
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add options of these types and texts to a command, which gets them as one dictionary."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            own = {name: arguments.pop(name) for name in options}
+            command(**arguments, **{into: own})
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != into]
+        for name, (kind, text) in options.items():
+            annotation = Annotated[kind | None, typer.Option(help=text, rich_help_panel=panel)]  # type: ignore[valid-type]
+            own.append(
+                inspect.Parameter(
+                    name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+                )
+            )
+        run.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+        return run
+
+    return decorate
 
 
 @contextmanager
@@ -99,7 +127,7 @@ def saved_model(file: Path, alpha: float | None, speaks: bool) -> Any:
 
 
 def name_positive_class(classes: Any) -> None:
-    if classes is not None:
+    if classes is not None and classes.size == 2:
         print(
             f"coefficients and probabilities are for the label {classes.tolist()[1]!r}",
             file=sys.stderr,

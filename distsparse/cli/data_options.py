@@ -1,12 +1,13 @@
 """The options that say how to read DATA, declared once for all commands that take it."""
 
 import functools
-import inspect
 import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+
+from distsparse.cli.common import with_options
 
 Data = Annotated[
     list[str], typer.Argument(help="Files, folders or globs; a PLINK set; or a store.")
@@ -14,7 +15,7 @@ Data = Annotated[
 
 _LISTS = ("ignore", "categorical", "hashed", "covariates")
 _OPTIONS: dict[str, tuple[type, str]] = {
-    "target": (str, "The target's column; for arrays, its file or name."),
+    "target": (str, "The target's column, or several with commas; for arrays, its file or name."),
     "weight": (str, "The column of sample weights."),
     "offset": (str, "The column of offsets."),
     "fold": (str, "The column whose values are the folds."),
@@ -35,12 +36,11 @@ _OPTIONS: dict[str, tuple[type, str]] = {
 
 def reads_data(*omitted: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Add the options to a command, which gets them as `reading`, ready for `open_dataset`."""
-    names = [name for name in _OPTIONS if name not in omitted]
+    options = {name: option for name, option in _OPTIONS.items() if name not in omitted}
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
-        def run(**arguments: Any) -> None:
-            reading = {name: arguments.pop(name) for name in names}
+        def run(*, reading: dict[str, Any], **arguments: Any) -> None:
             for name in _LISTS:
                 if reading.get(name):
                     reading[name] = [word.strip() for word in reading[name].split(",")]
@@ -51,17 +51,6 @@ def reads_data(*omitted: str) -> Callable[[Callable[..., None]], Callable[..., N
                 arguments["data"].sort(key=natural)
             command(**arguments, reading=reading)
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-        for name in names:
-            kind, text = _OPTIONS[name]
-            annotation = Annotated[kind | None, typer.Option(help=text, rich_help_panel="Data")]  # type: ignore[valid-type]
-            own.append(
-                inspect.Parameter(
-                    name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-                )
-            )
-        run.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
-        return run
+        return with_options("reading", options, "Data")(run)
 
     return decorate

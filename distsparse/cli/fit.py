@@ -11,14 +11,15 @@ import typer
 from typer import Option
 
 from distsparse.backends import open_backend
-from distsparse.cli import common
+from distsparse.cli import common, model_options
 from distsparse.cli.data_options import Data, reads_data
-from distsparse.errors import InputError
+from distsparse.errors import InputError, require_number
 
 _STRENGTH, _MODEL, _SOLVER = "Penalty strength (default: --cv 5)", "Model", "Solver"
 
 
 @reads_data()
+@model_options.chooses_model
 def fit(
     data: Data,
     alpha: Annotated[float | None, Option(help="This alpha.", rich_help_panel=_STRENGTH)] = None,
@@ -52,10 +53,6 @@ def fit(
         int | None,
         Option(min=1, help="Stop so many alphas past the best.", rich_help_panel=_STRENGTH),
     ] = None,
-    loss: Annotated[str, Option(help="squared or logistic.", rich_help_panel=_MODEL)] = "squared",
-    l1_ratio: Annotated[
-        float, Option(help="1 is the Lasso, 0 is ridge.", rich_help_panel=_MODEL)
-    ] = 1.0,
     intercept: Annotated[bool, Option(help="Fit an intercept.", rich_help_panel=_MODEL)] = True,
     standardize: Annotated[
         bool | None,
@@ -75,7 +72,7 @@ def fit(
         int, Option(help="Iterations allowed for each alpha.", rich_help_panel=_SOLVER)
     ] = 10_000,
     solver: Annotated[
-        str, Option(help="auto, hydra, admm, newton or fista.", rich_help_panel=_SOLVER)
+        str, Option(help="auto, hydra, admm, sdca-admm, newton or fista.", rich_help_panel=_SOLVER)
     ] = "auto",
     shard_by: Annotated[
         str, Option(help="auto, samples or features.", rich_help_panel=_SOLVER)
@@ -89,6 +86,7 @@ def fit(
     as_json: common.Json = False,
     quiet: Annotated[bool, Option("--quiet", help="Show no progress.")] = False,
     *,
+    model: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
     """Fit a model. Exit status: 0 converged, 2 bad input, 3 not converged, 1 anything else."""
@@ -100,8 +98,10 @@ def fit(
             choosing = any(each is not None for each in (cv, validation, rule, patience))
             grid = _grid(alpha, alpha_ratio, path, min_ratio, choosing)
             dataset, held_out = _open(data, validation, validation_target, reading)
+            loss, penalty = model_options.loss_of(model), model_options.penalty_of(model)
             if out and backend.coordinates:
-                common.require_writable(out, dataset.inputs + (held_out.inputs if held_out else []))
+                others = model_options.input_files(model) + (held_out.inputs if held_out else [])
+                common.require_writable(out, dataset.inputs + others)
             speaks = backend.coordinates and not quiet
             if standardize is None and (standardize := dataset.is_tabular) and speaks:
                 print(
@@ -110,7 +110,7 @@ def fit(
                 )
         estimator = SparseGLM(
             loss=loss,
-            l1_ratio=l1_ratio,
+            penalty=penalty,
             fit_intercept=intercept,
             standardize=bool(standardize),
             positive=positive,
@@ -146,7 +146,7 @@ def fit(
                 (saved if path or saved is not fitted else fitted.model()).save(out)
             summary = _summary(fitted, time.perf_counter() - started)
             print(json.dumps(summary) if as_json else _sentence(summary), flush=True)
-    if fitted.result.status != "converged":
+    if not fitted.result.status.is_success:
         raise typer.Exit(common.NOT_CONVERGED)
 
 
@@ -180,8 +180,6 @@ def _grid(
     min_ratio: float | None,
     choosing: bool,
 ) -> dict[str, Any]:
-    from distsparse.engine.job import require_number
-
     if sum(choice is not None for choice in (alpha, alpha_ratio, path)) > 1:
         raise InputError("give only one of --alpha, --alpha-ratio and --path")
     if alpha is None and alpha_ratio is None:
@@ -197,6 +195,7 @@ def _grid(
 
 def _summary(fitted: Any, seconds: float) -> dict[str, Any]:
     at = fitted.alphas.size - 1 if fitted.chosen is None else fitted.chosen
+    measures = fitted.stationarities
     return {
         "alpha": float(fitted.alphas[at]),
         "nonzeros": fitted.coefs[at : at + 1].nnz,
@@ -204,14 +203,19 @@ def _summary(fitted: Any, seconds: float) -> dict[str, Any]:
         **({} if fitted.scores is None else {"score": float(fitted.scores[at].mean())}),
         **vars(fitted.result),
         "objective": float(fitted.objectives[at]),
-        "gap": float(fitted.gaps[at]),
+        "gap": float(fitted.gaps[at]) if measures is None else None,
+        "stationarity": None if measures is None else float(measures[at]),
         "history": [entry._asdict() for entry in fitted.result.history],
     }
 
 
 def _sentence(summary: dict[str, Any]) -> str:
+    measure = "gap {gap:.1e}"
+    if summary["gap"] is None:
+        measure = "stationarity {stationarity:.1e} (not convex, so not certified)"
     return (
         "{status}: alpha {alpha:.6g}, {nonzeros:,} non-zeros, objective {objective:.9g}, "
-        "gap {gap:.1e}\n{solver} by {shard_by} on {ranks} rank(s) ({backend}): {seconds:.2f} s, "
+        + measure
+        + "\n{solver} by {shard_by} on {ranks} rank(s) ({backend}): {seconds:.2f} s, "
         "{passes:g} passes, {rounds:,} rounds, {bytes_sent:,} bytes sent"
     ).format(**summary)

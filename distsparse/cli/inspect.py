@@ -60,6 +60,7 @@ def _model(file: Path) -> dict[str, Any]:
     saved = load(file)
     path = getattr(saved, "path_", saved)
     model = path.model() if hasattr(path, "coefs") else saved
+    measure = model.result_.stationarity
     return {
         "kind": type(saved).__name__,
         "columns": model.n_features_in_,
@@ -69,7 +70,7 @@ def _model(file: Path) -> dict[str, Any]:
         "nonzeros": int((model.coef_ != 0).sum()),
         "status": model.result_.status,
         "objective": model.result_.objective,
-        "gap": model.dual_gap_,
+        **({"gap": model.dual_gap_} if measure is None else {"stationarity": measure}),
     }
 
 

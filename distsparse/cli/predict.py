@@ -38,7 +38,9 @@ def predict(
     out: Annotated[Path, typer.Option(help="Gets one line for each row of the data.")],
     kind: Annotated[
         Kind,
-        typer.Option(help="The value or label, the larger label's probability, or X w + b."),
+        typer.Option(
+            help="The value or label, each class's probability (of two, the larger's), or X w + b."
+        ),
     ] = Kind.PREDICTION,
     alpha: common.PathAlpha = None,
     memory: common.Memory = None,
@@ -50,8 +52,6 @@ def predict(
 ) -> None:
     """Predict with a saved model."""
     with common.command(backend_name, scheduler) as name:
-        from scipy.special import expit
-
         from distsparse import open_dataset
         from distsparse.models.export import as_text
 
@@ -63,19 +63,20 @@ def predict(
             if backend.coordinates:
                 common.require_writable(out, [model, *dataset.inputs])
         estimator.set_params(backend=name, n_workers=workers, memory=memory)
-        z = getattr(estimator, "decision_function", estimator.predict)(dataset)
+        is_linear = kind == Kind.LINEAR and hasattr(estimator, "decision_function")
+        method = "predict_proba" if kind == Kind.PROBABILITY else "predict"
+        values = getattr(estimator, "decision_function" if is_linear else method)(dataset)
         if not backend.coordinates:
             return
-        labels = None
-        if kind == Kind.PREDICTION and hasattr(estimator, "classes_"):
-            labels = [
-                as_text(c) if isinstance(c, str) else _plain(c) for c in estimator.classes_.tolist()
-            ]
+        if kind == Kind.PROBABILITY and values.shape[1] == 2:
+            values = values[:, 1]
         with replacing(out) as file:
-            for start in range(0, z.size, _LINES_AT_ONCE):
-                part = z[start : start + _LINES_AT_ONCE]
-                values = (expit(part) if kind == Kind.PROBABILITY else part).tolist()
-                lines = (labels[value > 0] for value in values) if labels else map(_plain, values)
+            for start in range(0, len(values), _LINES_AT_ONCE):
+                part = values[start : start + _LINES_AT_ONCE].tolist()
+                if values.ndim == 2:
+                    lines = (",".join(map(_plain, row)) for row in part)
+                else:
+                    lines = (as_text(v) if isinstance(v, str) else _plain(v) for v in part)
                 file.write("".join(f"{line}\n" for line in lines).encode())
 
 

@@ -17,7 +17,7 @@ from distsparse.backends.communicator import Communicator
 from distsparse.data.dataset import Dataset, size_of
 from distsparse.data.disk import DiskFile, PlainColumns
 from distsparse.data.intake import Intake
-from distsparse.data.parts import Parts, as_vector
+from distsparse.data.parts import Parts, as_vector, split_targets
 from distsparse.data.schema import Schema
 from distsparse.errors import InputError
 from distsparse.matrix.assemble import Tile
@@ -72,11 +72,9 @@ class Npy(Dataset):
         if len(widths) > 1:
             others = "the model" if intake.schema else "the files with it"
             raise InputError(f"{self.files[0]} and {others} differ in width: {sorted(widths)}")
-        vectors = {
-            role: {0: as_vector(role, self._vector(name))}
-            for role, name in self._named.items()
-            if comm.rank == 0
-        }
+        read = {role: self._vector(name) for role, name in self._named.items() if comm.rank == 0}
+        read |= split_targets(read["y"]) if "y" in read else {}
+        vectors = {role: {0: as_vector(role, values)} for role, values in read.items()}
         return Parts(intake.tiles, vectors, Schema(width=widths.pop()), shared)
 
     def _vector(self, name: str) -> Any:

@@ -88,7 +88,7 @@ def open_dataset(
     files: Location | Sequence[Location],
     *,
     format: str | None = None,
-    target: Location | None = None,
+    target: Location | Sequence[str] | None = None,
     weight: Location | None = None,
     offset: Location | None = None,
     fold: Location | None = None,
@@ -118,7 +118,7 @@ def open_dataset(
     companions = {
         Path(options[key]).absolute()
         for key in ("target", "weight", "offset", "fold")
-        if key in options
+        if isinstance(options.get(key), str | os.PathLike)
     }
     paths = [path for path in paths if path not in companions] or paths
     if format is None:
@@ -138,6 +138,10 @@ def open_dataset(
     for key, value in options.items():
         if key in ("ignore", "categorical", "hashed", "covariates"):
             options[key] = (value,) if isinstance(value, str) else tuple(value)
+        elif key == "target" and not isinstance(value, str | os.PathLike):
+            if format not in ("csv", "parquet", "plink"):
+                raise InputError(f"for {format} data, several targets are the columns of one array")
+            options[key] = tuple(value)
         elif key == "phenotypes":
             options[key] = Path(value).expanduser().absolute()
         elif format in ("npy", "npz"):

@@ -1,6 +1,8 @@
 """The pieces of a data set that one process holds, in whatever way they happen to be cut."""
 
 import hashlib
+from collections.abc import Container
+from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -103,6 +105,23 @@ def as_vector(name: str, values: Any) -> Array:
             f"{name} must be a real number for each row, not {vector.dtype}{vector.shape}"
         )
     return vector.astype(float, copy=False)
+
+
+def target_role(number: int) -> str:
+    """The name of a vector that holds one of several targets, counted from 0."""
+    return f"y {number + 1}" if number else "y"
+
+
+def target_roles(vectors: Container[str]) -> list[str]:
+    return list(takewhile(vectors.__contains__, map(target_role, count())))
+
+
+def split_targets(y: Any) -> dict[str, Any]:
+    """Each column of an array, a data frame or a Dask collection as a vector of its own."""
+    y = y if hasattr(y, "ndim") else np.asarray(y)
+    if y.ndim != 2 or sp.issparse(y):
+        return {"y": y}
+    return {target_role(k): getattr(y, "iloc", y)[:, k] for k in range(y.shape[1])}
 
 
 def require_rows(name: str, length: int, n_rows: int) -> None:

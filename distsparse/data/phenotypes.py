@@ -14,6 +14,7 @@ from distsparse.backends.communicator import Communicator
 from distsparse.data.batch import Batch, find_columns, has_column
 from distsparse.data.encode import Census, categories, encode, numbers
 from distsparse.data.intake import Intake
+from distsparse.data.parts import target_roles
 from distsparse.data.roles import PARQUET_SUFFIXES, Roles, kinds_to_read
 from distsparse.data.schema import Encoding
 from distsparse.data.tables import Vectors
@@ -97,8 +98,8 @@ class PhenotypeRoles(Roles):
             taken = rows >= 0
         else:
             taken = counted = counted & (rows >= 0)
-            if self.target:
-                taken = counted = counted & _has_target(table, roles["y"], kinds[roles["y"]])[rows]
+            for name in map(roles.__getitem__, target_roles(roles)):
+                taken = counted = counted & _has_target(table, name, kinds[name])[rows]
             if not counted.any():
                 raise InputError(f"no sample in {file} has a phenotype")
         batch = Batch(0, table.table.take(rows[taken]), lambda at: table.place(rows[taken][at]))

@@ -1,7 +1,8 @@
 """Which rows or columns go to whom, and cutting tiles to match."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -30,12 +31,14 @@ def positions(spans: Spans) -> Indices:
 
 def within(spans: Spans, inner: Spans) -> Spans:
     """Where `inner` lies, given that it counts along `spans` joined end to end."""
-    found, before = [], 0
-    for start, stop in spans:
-        shifted = ((low - before + start, high - before + start) for low, high in inner)
-        found += [(max(low, start), min(high, stop)) for low, high in shifted]
-        before += stop - start
-    return [(start, stop) for start, stop in found if start < stop]
+    ends, found = list(accumulate(stop - start for start, stop in spans)), []
+    for low, high in inner:
+        while low < high:
+            at = bisect_right(ends, low)
+            shift, reached = spans[at][1] - ends[at], min(high, ends[at])
+            found.append((low + shift, reached + shift))
+            low = reached
+    return found
 
 
 def split_evenly(length: int, shares: int, preferred: Sequence[int] = ()) -> list[Spans]:
@@ -58,6 +61,19 @@ def split_by_entries(counts: Indices, shares: int, each: int) -> list[Spans]:
     for stripe in range(stripes):
         lap, seat = divmod(stripe, shares)
         spans[shares - 1 - seat if lap % 2 else seat].append((edges[stripe], edges[stripe + 1]))
+    return spans
+
+
+def split_by_labels(labels: Indices, counts: Indices, shares: int) -> list[Spans]:
+    """Shares of columns with about equally many entries, in which no label is parted."""
+    _, firsts, groups = np.unique(labels, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    costs, owners = np.bincount(groups, counts + _LINE_COST)[order], np.empty_like(order)
+    owners[order] = shares * (np.cumsum(costs) - costs / 2) // costs.sum()
+    edges = np.flatnonzero(np.diff(owners[groups], prepend=-1, append=-1)).tolist()
+    spans: list[Spans] = [[] for _ in range(shares)]
+    for start, stop in pairwise(edges):
+        spans[owners[groups[start]]].append((start, stop))
     return spans
 
 
@@ -98,7 +114,9 @@ def cut(tiles: list[Tile], spans: Spans, axis: int) -> Iterator[Tile]:
             (int(joined[k] + lows[k] - starts[k]), slice(lows[k] - first, highs[k] - first))
             for k in hits
         ]
-        if sp.issparse(values) and len(picks) > 1:  # each slice could scan the whole tile
+        # Each slice of a sparse tile could scan all of it, and slivers of a dense one are slow.
+        is_shredded = axis and isinstance(values, np.ndarray) and len(picks) > STRIPES
+        if is_shredded or (sp.issparse(values) and len(picks) > 1):
             picks = [(picks[0][0], positions([(lows[k], highs[k]) for k in hits]) - first)]
         for place, pick in picks:
             if isinstance(pick, slice) and pick == slice(0, extent):

@@ -1,4 +1,4 @@
-"""X times one vector of coefficients, for data on disk: what a prediction needs."""
+"""X times the coefficients, a row of them for each output: what a prediction needs."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ def product(X: Any, coef: Floats) -> Floats:
         suspect = values.dtype.kind == "f" and not np.isfinite(values.sum())
     if suspect and not np.isfinite(values).all():
         raise InputError("X contains NaN or infinity")
-    return X @ coef if sp.issparse(X) else block_of(X).matvec(coef)
+    return X @ coef.T if sp.issparse(X) else block_of(X).matmat(np.ascontiguousarray(coef)).T
 
 
 class _Multiplier(Intake):
@@ -36,8 +36,10 @@ class _Multiplier(Intake):
         self._coef, self.products = coef, dict[Any, Floats]()
 
     def add(self, band: Any, values: Matrix, left: int = 0) -> None:
-        own = self._coef[left : left + values.shape[1]]
-        if own.size == values.shape[1]:  # or else the reader is about to refuse the file's width
+        own = self._coef[:, left : left + values.shape[1]]
+        if (
+            own.shape[1] == values.shape[1]
+        ):  # or else the reader is about to refuse the file's width
             self.products[band] = self.products.get(band, 0.0) + product(values, own)
 
 
@@ -56,23 +58,23 @@ def dataset_product(
     if (lead := comm.threads.broadcast(parts)).shared:
         z = comm.allreduce(_shared_product(lead, coef, schema, intake.budget, comm))
     else:
-        z = _joined(comm, intake.products)
-    if (offset := _joined(comm, offsets)).size:
-        require_rows("offset", offset.size, z.size)
+        z = _joined(comm, intake.products, len(coef))
+    if (offset := _joined(comm, {band: own[:, None] for band, own in offsets.items()}, 1)).size:
+        require_rows("offset", offset.size, len(z))
         z += offset
     if not np.isfinite(z).all():
         raise InputError(f"{dataset.files[0]} or its offset contains NaN or infinity")
     return z, bool(offset.size)
 
 
-def _joined(comm: Communicator, own: dict[Any, Floats]) -> Floats:
+def _joined(comm: Communicator, own: dict[Any, Floats], width: int) -> Floats:
     """All ranks' bands end to end, added up where they share one."""
 
     def join() -> Floats:
         bands: dict[Any, Floats] = {}
         for band, values in (item for theirs in everyone for item in theirs.items()):
             bands[band] = bands[band] + values if band in bands else values
-        return np.concatenate([np.empty(0), *(bands[band] for band in sorted(bands))])
+        return np.concatenate([np.empty((0, width)), *(bands[band] for band in sorted(bands))])
 
     everyone = comm.allgather(own)
     whole = comm.once(join)
@@ -85,7 +87,7 @@ def _shared_product(
     """This rank's share of the model's columns: no others are read."""
     assert parts.shared
     assert parts.schema
-    support, data = np.flatnonzero(coef), parts.schema
+    support, data = np.flatnonzero(coef.any(axis=0)), parts.schema
     places, flipped = comm.once(lambda: match(model, support, data))
     [(first, last)] = plan.split_evenly(support.size, comm.size)[comm.rank]
     own = first + np.flatnonzero(places[first:last] >= 0)
@@ -100,5 +102,6 @@ def _shared_product(
     block = StreamedBlock(
         parts.shared, extent(parts.shared), sparse, budget.chunk // 2, Meter(comm)
     )
-    values = coef[support]
-    return block.take(places).matvec(np.where(flipped, -values, values)) + 2 * values[flipped].sum()
+    values = coef[:, support]
+    products = block.take(places).matmat(np.where(flipped, -values, values))
+    return np.ascontiguousarray(products.T) + 2 * values[:, flipped].sum(axis=1)

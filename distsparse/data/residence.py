@@ -52,12 +52,15 @@ def _extra_bytes(share: Share, found: Survey, comm: Communicator) -> float:
     """What the process would spend on its block in memory, beyond the caller's own arrays."""
     total, is_ours = 0.0, bool(found.schema) or share.layout not in found.lying
     uncut = len(share.tiles) == 1 and (share.layout == "features" or comm.threads.size == 1)
+    most_spans = max(comm.threads.allgather(len(share.spans)))
     for _, values in share.tiles:
         if isinstance(values, LazyTile):
             return np.inf
         as_is = values.dtype == float_type(values.dtype)
         if found.sparse:
             copies = 0.0 if as_is and uncut and getattr(values, "format", "") == "csc" else 2
+        elif share.layout == "features" and most_spans > plan.STRIPES:
+            copies = 1.5
         elif as_is and values.itemsize in values.strides:
             copies = 0 if values.strides[0] == values.itemsize else 0.5  # for working sets
         else:

@@ -6,8 +6,9 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from distsparse.data.batch import Column, ColumnKind, find_columns
+from distsparse.data.batch import Column, ColumnKind, find_columns, has_column
 from distsparse.data.dataset import Dataset
+from distsparse.data.parts import target_role
 from distsparse.data.schema import Encoding, Schema
 from distsparse.errors import InputError
 
@@ -24,7 +25,7 @@ class Roles(Dataset):
     """The options of a data set that reads a table."""
 
     _: KW_ONLY
-    target: str | None = None
+    target: str | tuple[str, ...] | None = None
     weight: str | None = None
     offset: str | None = None
     fold: str | None = None
@@ -48,8 +49,12 @@ class Roles(Dataset):
     ) -> dict[str, str]:
         """The column of each vector that there is."""
         offset = self.offset or (schema and schema.offset)
+        targets = self.target or ()
+        if isinstance(targets, str):
+            is_one = has_column(targets, columns)
+            targets = (targets,) if is_one else tuple(name.strip() for name in targets.split(","))
         given = {
-            "y": self.target,
+            **{target_role(number): name for number, name in enumerate(targets)},
             "sample_weight": self.weight,
             "offset": offset,
             "groups": self.fold,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distsparse.arrays import Array
+from distsparse.arrays import Array, Indices
 from distsparse.backends.communicator import Communicator, payload_bytes
 from distsparse.backends.group import Group
 from distsparse.data import plan
@@ -35,9 +35,17 @@ class Share(NamedTuple):
 
 
 def take_share(
-    comm: Communicator, found: Survey, layout: Layout, budget: Budget, stripes: int = plan.STRIPES
+    comm: Communicator,
+    found: Survey,
+    layout: Layout,
+    budget: Budget,
+    stripes: int = plan.STRIPES,
+    together: Indices | None = None,
 ) -> Share:
-    collected: Any = _collect(comm, found, layout, budget, stripes) if comm.leads_process else None
+    """Columns with the same label in `together` go to the same rank."""
+    collected: Any = None
+    if comm.leads_process:
+        collected = _collect(comm, found, layout, budget, stripes, together)
     spans, tiles, vectors, thread_spans, moved = comm.threads.broadcast(collected)
     mine = thread_spans[comm.threads.rank]
     own, moved = plan.within(spans, mine), moved if comm.leads_process else 0
@@ -48,14 +56,23 @@ def take_share(
 
 
 def _collect(
-    comm: Communicator, found: Survey, layout: Layout, budget: Budget, stripes: int
+    comm: Communicator,
+    found: Survey,
+    layout: Layout,
+    budget: Budget,
+    stripes: int,
+    together: Indices | None,
 ) -> tuple[Spans, list[Tile], dict[str, Array], list[Spans], int]:
     """Bring this process's rows or columns together, and divide them among its threads."""
     processes, axis = comm.processes, LAYOUTS.index(layout)
 
-    def split(tiles: list[Tile], length: int, shares: int, join: Any) -> list[Spans]:
+    def split(tiles: list[Tile], own: Spans, shares: int, join: Any) -> list[Spans]:
+        length = plan.length_of(own)
         if shares == 1:
             return [[(0, length)]]
+        if axis and together is not None and length:
+            counts = join(plan.count_entries(tiles, axis, length))
+            return plan.split_by_labels(together[plan.positions(own)], counts, shares)
         if found.sparse and (axis or not found.shared):
             counts = join(plan.count_entries(tiles, axis, length))
             return plan.split_by_entries(counts, shares, stripes if axis else 1)
@@ -70,7 +87,10 @@ def _collect(
     else:
         counted = found.tiles + found.shared[processes.rank :: processes.size]
         wanted = split(
-            counted, found.shape[axis], processes.size, lambda own: processes.allreduce(own, np.add)
+            counted,
+            [(0, found.shape[axis])],
+            processes.size,
+            lambda own: processes.allreduce(own, np.add),
         )
         stash = Stash(budget, ranks=comm.threads.size)
         entries = min(PIECE_ENTRIES, budget.chunk // 4)
@@ -84,7 +104,7 @@ def _collect(
         arrived = _exchange(processes, pieces, rows, 0, PIECE_ENTRIES, lambda piece: piece)[0]
         arrived.sort(key=lambda tile: tile.corner)
         vectors[name] = np.concatenate([values[:, 0] for _, values in arrived] or [np.empty(0)])
-    thread_spans = split(tiles, plan.length_of(spans), comm.threads.size, np.asarray)
+    thread_spans = split(tiles, spans, comm.threads.size, np.asarray)
     return spans, tiles, vectors, thread_spans, moved
 
 

@@ -4,6 +4,7 @@ Any R with R'R = [X y]' diag(weights) [X y] has the same objective as the data, 
 row than X has columns. The driver solves that problem as it would any other.
 """
 
+from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -38,6 +39,7 @@ def is_worthwhile(
     few = _FEW_COLUMNS_ON_DISK if is_streamed else _FEW_COLUMNS
     return (
         tracks[0].problem.loss.quadratic
+        and tracks[0].problem.outputs == 1
         and solver == Newton()
         and shape[1] <= min(_MAX_COLUMNS, few + _COLUMNS_PER_ALPHA * alphas, shape[0] // 4)
         and shape[0] * shape[1] >= _MIN_ENTRIES
@@ -120,6 +122,7 @@ def compress(tracks: list[Track]) -> dict[Track, Compressed]:
         small = replace(
             track.problem,
             matrix=replace(matrix, block=block_of(root[:, :-1]), comm=Communicator()),
+            penalty=copy(track.problem.penalty),  # what it learns here, only this rank knows
             y=root[:, -1].copy(),
             weights=np.ones(len(root)),
             row_weights=1.0,

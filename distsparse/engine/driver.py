@@ -12,7 +12,6 @@ from distsparse.engine.refine import Refined, Stopping, refine
 from distsparse.engine.result import Solution, Status
 from distsparse.engine.trail import Trail
 from distsparse.engine.working_set import choose_columns
-from distsparse.penalties.separable import SeparablePenalty
 from distsparse.problem import Point, Problem
 from distsparse.solvers.base import Solver, Workspace
 
@@ -20,6 +19,7 @@ _MAX_BATCH = 8  # kernels take vectors in fours, so larger batches are multiples
 _MAX_BATCH_BYTES, _BYTES_IN_BATCH = 1 << 30, 64  # for each alpha, and each row or column
 _NEIGHBOURING = 0.7  # an alpha above this share of the last one has nearly the same support
 _ROUGH = 0.05  # while the working set is in doubt, solving further than this share is wasted
+_START_TOL = 1e-4  # for the convex fit that one which is not convex starts from
 _IN_DOUBT = 0.05  # missing columns, as a share of the support
 
 
@@ -34,17 +34,38 @@ class Driver:
     monitor: Monitor
     batch_bytes: float
     note: Callable[[int, Certificate], None]
+    resident_bytes: float = 0.0  # for holding a working set that would otherwise be streamed
     passes: int = 0
 
     def follow(
         self, alphas: Floats, start: Trail, pull: Floats | None = None
     ) -> Iterator[tuple[Solution, Certificate]]:
         """Solve each alpha, from a start that is about optimal at its own and has this `pull`."""
+        if not (relaxed := self.problem.penalty.relaxed()):
+            yield from self._follow(alphas, start, pull)
+            return
+        convex = replace(
+            self,
+            problem=replace(self.problem, penalty=relaxed),
+            workspace=replace(self.workspace, kept=None),
+            stopping=replace(self.stopping, tol=_START_TOL),
+            note=lambda *_: None,
+            passes=0,
+        )
+        for at, (solution, found) in enumerate(convex.follow(alphas, start, pull)):
+            own = replace(self, note=lambda _, found, at=at: self.note(at, found), passes=0)  # type: ignore[misc]
+            [solved] = own._follow(alphas[[at]], Trail(alphas[at], *solution[:3]), found.pull)
+            self.passes, convex.passes = self.passes + own.passes + convex.passes, 0
+            yield solved
+
+    def _follow(
+        self, alphas: Floats, start: Trail, pull: Floats | None
+    ) -> Iterator[tuple[Solution, Certificate]]:
         problem, trail = self.problem, [start]
         if pull is None:
             pull = -Point(problem, start.on(problem), start.intercept).gradient
             self.passes += 1
-        entry = problem.penalty.entry_alphas(pull)
+        entry = self._entry(pull)
         attempts: dict[int, Certificate] = {}  # rejected by the check, but good places to resume
         iterations = np.zeros(alphas.size, dtype=int)
         columns: Indices | None = None
@@ -63,6 +84,9 @@ class Driver:
                     held.append(columns)  # a set that only grows cannot cycle
                 columns = self._choose(entry, alphas[positions[-1]], held)
                 part = problem if columns is None else problem.take(columns)
+                block = part.matrix.block
+                if block.is_streamed and block.column_bytes().sum() < self.resident_bytes:
+                    part = replace(part, matrix=part.matrix.loaded())
 
             with self.monitor.phase("solve"):
                 refined, guesses = [], trail[-2:]
@@ -101,18 +125,23 @@ class Driver:
             elif position < alphas.size:
                 steady = alphas[position] >= _NEIGHBOURING * alphas[position - 1]
                 batch = min(batch + 1, most) if steady else 1
-                entry = problem.penalty.entry_alphas(checked[-1].pull)
+                entry = self._entry(checked[-1].pull)
+
+    def _entry(self, pull: Floats) -> Floats:
+        penalty = self.problem.penalty
+        return penalty.entry_alphas(pull) if penalty.screens else np.zeros(pull.size)
 
     def _choose(self, entry: Floats, alpha: float, held: list[Indices]) -> Indices | None:
-        if not alpha or not isinstance(self.problem.penalty, SeparablePenalty):
+        if not alpha or not self.problem.penalty.screens:
             return None
         required = np.zeros(entry.size, dtype=bool)
         required[np.concatenate(held)] = True
+        required = self.problem.penalty.greatest(required)
         return choose_columns(self.problem.matrix.features, entry / alpha, required, self.shape[1])
 
     def _entry_over(self, attempts: dict[int, Certificate], alphas: Floats) -> Floats:
         """Entry alphas that rank each column by its worst violation in any attempt."""
-        last, entry = alphas[max(attempts)], self.problem.penalty.entry_alphas
+        last, entry = alphas[max(attempts)], self._entry
         scaled = (
             entry(found.pull) * (last / alphas[at] if last else 1.0)
             for at, found in attempts.items()
@@ -127,7 +156,8 @@ class Driver:
             return False
         if attempt is None:
             return True
-        missing = np.count_nonzero((entry > alpha) & (attempt.point.coef == 0.0))
+        is_held = self.problem.penalty.greatest(attempt.point.coef != 0.0)
+        missing = np.count_nonzero((entry > alpha) & ~is_held)
         return self.problem.matrix.features.sum(int(missing)) > _IN_DOUBT * attempt.nonzeros
 
     def _refine(self, position: int, point: Point, budget: int, rough: bool) -> Refined:
@@ -162,8 +192,7 @@ def _starting_point(part: Problem, trail: list[Trail], attempt: Certificate | No
     before, last = trail[0], trail[-1]
     coef, fall = last.on(part), before.alpha - last.alpha
     reach = (last.alpha - part.alpha) / fall if 0.0 < fall < np.inf else 0.0
-    if not 0.0 < reach <= 1.5 or not isinstance(part.penalty, SeparablePenalty):
+    change = reach * (coef - before.on(part))
+    if not 0.0 < reach <= 1.5 or (ahead := part.penalty.continued(coef, change)) is None:
         return Point(part, coef, last.intercept)
-    _, _, low, high = part.penalty.pieces(coef)
-    ahead = np.clip(coef + reach * (coef - before.on(part)), low, high)
     return Point(part, ahead, last.intercept + reach * (last.intercept - before.intercept))

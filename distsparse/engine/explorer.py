@@ -44,7 +44,8 @@ class Explorer:
     def run(self) -> tuple[Floats, Floats | None]:
         """The alphas that the path came to, and their scores. The tracks hold the solutions."""
         tracks, selection, room = self._tracks, self.job.selection, self.room
-        self.monitor.alphas, self.monitor.passes = self._alphas, self.setup.passes
+        self.monitor.alphas = self._alphas
+        self.monitor.passes += self.setup.passes
         spare = room.gram + room.duals
         if compress.is_worthwhile(
             tracks, self.solver, self.shape, self._alphas.size, self.is_streamed, spare
@@ -53,7 +54,8 @@ class Explorer:
                 self._compressed = compress.compress(tracks)
             self.monitor.passes += 2
         shares_passes = self.is_streamed or (len(tracks) > 1 and self.shape[1] >= _POOLED_COLUMNS)
-        if shares_passes and self.job.penalty.separable and self._alphas[-1] > 0.0:
+        pools = tracks[0].problem.penalty.screens and self.job.penalty.convex
+        if shares_passes and pools and self._alphas[-1] > 0.0:
             rows = self.shape[0] / (self._matrix.comm.size if self._matrix.samples.split else 1)
             self._rounds = Rounds(
                 tracks,
@@ -85,6 +87,8 @@ class Explorer:
         if selection.is_criterion:
             problem = self._tracks[0].problem
             n_rows = int(self._matrix.samples.sum(np.count_nonzero(problem.weights)))
+            if not problem.loss.quadratic:  # or else each output has residuals of its own
+                n_rows //= problem.outputs
             figures = np.reshape([(each.loss, each.nonzeros) for each in paths[0]], (done, 2))
             scores = selection.criterion(
                 figures[:, 0], figures[:, 1], n_rows, problem.loss.quadratic
@@ -164,4 +168,6 @@ class Explorer:
             width = int(problem.matrix.features.sum(problem.columns.size))
         shape = self.shape[0] if problem.matrix.comm is self._matrix.comm else width, width
         limits = self.setup.stopping, self.job.max_iter, self.monitor, self.room.duals
-        return Driver(problem, shape, self.solver, Workspace(self._rng), *limits, note)
+        workspace = Workspace(self._rng, room=self.room.gram)
+        resident = 0.0 if self._rounds else self.room.matrix - self._tracks[0].path_bytes
+        return Driver(problem, shape, self.solver, workspace, *limits, note, resident)

@@ -72,14 +72,15 @@ def _joined(samples: Axis, own: Array) -> Array:
 
 def _ordinals(share: Share, targets: Targets, samples: Axis) -> Indices:
     """Each row's place if all rows were sorted, stably, by class and then by lack of weight."""
-    strata = np.where(targets.weights > 0.0, (targets.y > 0.0) & (targets.classes is not None), 2)
+    count = 1 + (2 if targets.classes is None else targets.classes.size)
+    strata = np.where(targets.weights > 0.0, targets.strata, count - 1)
     edges = np.cumsum([stop - start for start, stop in share.rows])[:-1]
     pieces = dict(zip((start for start, _ in share.rows), np.split(strata, edges), strict=False))
-    own = np.array([[start, *np.bincount(each, minlength=3)] for start, each in pieces.items()])
-    spans = _joined(samples, own.reshape(-1, 4).astype(np.int64))
+    own = np.array([[start, *np.bincount(each, minlength=count)] for start, each in pieces.items()])
+    spans = _joined(samples, own.reshape(-1, 1 + count).astype(np.int64))
     spans = spans[np.argsort(spans[:, 0])]
     counts = spans[:, 1:].T.ravel()
-    firsts = (np.cumsum(counts) - counts).reshape(3, -1)
+    firsts = (np.cumsum(counts) - counts).reshape(count, -1)
     ordinals = [np.empty(0, np.int64)]
     for start, piece in pieces.items():
         ordinals.append(np.empty(piece.size, np.int64))

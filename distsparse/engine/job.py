@@ -1,12 +1,11 @@
 """Everything about a fit except its data. Every rank gets the same job."""
 
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from distsparse.arrays import Floats, Indices
+from distsparse.arrays import Floats
 from distsparse.engine.selection import Selection
 from distsparse.errors import InputError
 from distsparse.losses import Loss
@@ -15,17 +14,6 @@ from distsparse.solvers.choice import Choice
 
 DEFAULT_RATIO = 0.01
 _RANGE_WITHOUT_ALPHA_MAX = 1e3
-
-
-def require_number(name: str, value: Any, low: float = 0.0, high: float = np.inf) -> float:
-    if (
-        not isinstance(value, Real)
-        or not low <= float(value) <= high
-        or not np.isfinite(float(value))
-    ):
-        limits = f"from {low:g} to {high:g}" if np.isfinite(high) else f"of at least {low:g}"
-        raise InputError(f"{name} must be a finite number {limits}, not {value!r}")
-    return float(value)
 
 
 @dataclass(frozen=True)
@@ -59,18 +47,15 @@ class Schedule:
 
 @dataclass(frozen=True)
 class WarmStart:
-    n_features: int
-    columns: Indices
-    values: Floats
+    coef: Any  # sparse, with a row for each output
 
-    def on(self, columns: Indices, n_features: int) -> Floats:
-        if n_features != self.n_features:
-            raise InputError(
-                f"warm_start: the last fit had {self.n_features} columns but X has {n_features}"
-            )
-        coef = np.zeros(n_features)
-        coef[self.columns] = self.values
-        return coef[columns]
+    def table(self, outputs: int, n_features: int) -> Floats:
+        for was, now, name in zip(
+            self.coef.shape, (outputs, n_features), ("outputs", "columns"), strict=True
+        ):
+            if was != now:
+                raise InputError(f"warm_start: the last fit had {was} {name} but this has {now}")
+        return self.coef.toarray()
 
 
 @dataclass(frozen=True)
@@ -91,3 +76,9 @@ class Job:
     warm_start: WarmStart | None
     memory: int | None
     selection: Selection | None
+    names: list[str]  # of a data frame's columns, if the penalty may refer to them
+
+    def as_pilot(self, penalty: Penalty) -> "Job":
+        """One fit for each fold at the default ratio, so close that any cluster gets the same."""
+        plain: Any = {"schedule": Schedule(), "selection": None, "warm_start": None}
+        return replace(self, penalty=penalty, tol=min(self.tol, 1e-9), **plain)

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from distsparse.arrays import Floats
-from distsparse.certificate import certify
+from distsparse.certificate import Certificate, certify
 from distsparse.engine.refine import Stopping, refine
+from distsparse.engine.track import Track
 from distsparse.engine.trail import Trail
 from distsparse.penalties import L1L2, ColumnSettings
+from distsparse.penalties.composite import CompositePenalty
 from distsparse.problem import Point, Problem
 from distsparse.solvers.base import Solver, Workspace
 
@@ -29,7 +31,7 @@ def fit_free_columns(
     stopping: Stopping,
 ) -> tuple[Trail, Floats]:
     """The null model, and the vector whose products with the columns are their pulls there."""
-    factor, _, lower, upper = settings
+    factor, _, lower, upper = settings[:4]
     movable, resting = lower < upper, np.clip(0.0, lower, upper)
     free, penalised = movable & (factor == 0.0), movable & (factor > 0.0)
     counts = np.array([np.count_nonzero(free), np.count_nonzero(penalised)])
@@ -38,25 +40,62 @@ def fit_free_columns(
         free[:] = False
     columns = np.flatnonzero(free | (resting != 0.0))
     rest, zeros = resting[columns], np.zeros(columns.size)
-    limits = (np.where(free[columns], bound[columns], rest) for bound in (lower, upper))
-    part = problem.take(columns, L1L2().bind(ColumnSettings(zeros, zeros, *limits)))
-    start, stopping = (
-        certify(with_best_intercept(part, rest)),
-        replace(stopping, tol=min(_TOL, stopping.tol)),
-    )
-    found = refine(start, solver, Workspace(rng), stopping, _ITERATIONS).certificate
+    low, high = (np.where(free[columns], bound[columns], rest) for bound in (lower, upper))
+    part = problem.take(columns, L1L2().bind(ColumnSettings(zeros, zeros, low, high)))
+    found = _solve(with_best_intercept(part, rest), solver, rng, stopping)
     return Trail.of(found.point, np.inf), -found.dual
 
 
+def _solve(
+    start: Point, solver: Solver, rng: np.random.Generator, stopping: Stopping
+) -> Certificate:
+    stopping = replace(stopping, tol=min(_TOL, stopping.tol))
+    return refine(certify(start), solver, Workspace(rng), stopping, _ITERATIONS).certificate
+
+
+def _fit_null_directions(
+    track: Track, pull: Floats, solver: Solver, rng: np.random.Generator, stopping: Stopping
+) -> Floats:
+    """Move the start to the best point at which no norm acts, such as one level for a chain."""
+    problem, start = track.problem, track.start
+    penalty, agree = problem.penalty, problem.matrix.comm.agree
+    assert isinstance(penalty, CompositePenalty)
+    alpha = agree(penalty.ample_alpha(pull)) if penalty.null_directions().nnz else 0.0
+    for _ in range(20 if alpha else 0):
+        alpha *= 4.0
+        point = Point(problem.at(alpha), start.on(problem), start.intercept)
+        found = _solve(point, solver, rng, stopping)
+        if agree(penalty.is_at_rest(found.point.coef)):
+            track.start, track.pull = Trail.of(found.point, np.inf), found.pull
+            return found.pull
+    return pull
+
+
 def top_alphas(
-    problem: Problem, settings: ColumnSettings, pull: Floats
+    track: Track,
+    settings: ColumnSettings,
+    is_needed: bool,
+    solver: Solver,
+    rng: np.random.Generator,
+    stopping: Stopping,
 ) -> tuple[float | None, float]:
-    """alpha_max, or None if no alpha makes all penalised coefficients zero; and the Lasso's."""
-    factor, scale, lower, upper = settings
-    penalised = (lower < upper) & (factor > 0.0)
+    """alpha_max, or None if there is none or it is costly and not needed; and the Lasso's."""
+    problem, pull, (factor, scale, lower, upper) = track.problem, track.pull, settings[:4]
+    penalty, penalised = (
+        problem.penalty.relaxed() or problem.penalty,
+        (lower < upper) & (factor > 0),
+    )
+    assert pull is not None
+    if not isinstance(penalty, CompositePenalty):
+        entry = penalty.entry_alphas(pull)
+    elif is_needed:
+        balanced = _fit_null_directions(track, pull, solver, rng, stopping)
+        entry = problem.matrix.comm.once(lambda: penalty.entry_alphas(balanced))
+    else:
+        entry = np.full(pull.size, np.inf)
     lasso_entry = np.divide(np.abs(pull), factor * scale, out=np.zeros(pull.size), where=penalised)
     local = [
-        np.max(problem.penalty.entry_alphas(pull), where=penalised, initial=0.0),
+        np.max(entry, where=penalised, initial=0.0),
         lasso_entry.max(initial=0.0),
         (penalised & ((lower > 0.0) | (upper < 0.0))).any(),
     ]

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsparse.arrays import Floats, Indices, Mask
+from distsparse.arrays import Array, Floats, Indices, Mask
 from distsparse.engine.track import Track
 from distsparse.matrix.sharded import ShardedMatrix
+from distsparse.penalties.separable import SeparablePenalty
+from distsparse.problem import Problem
 
 _COLUMN_BYTES = 150  # in the vectors of a problem on the pool
 _FULL = 0.9
@@ -28,11 +30,18 @@ class Dual(NamedTuple):
 
 
 class Pool:
-    def __init__(self, matrix: ShardedMatrix, pass_bytes: float, is_streamed: bool) -> None:
+    def __init__(self, problem: Problem, pass_bytes: float, is_streamed: bool) -> None:
+        matrix, self._penalty, self._outputs = problem.matrix, problem.penalty, problem.outputs
         self._matrix, self._pass_bytes, self._is_streamed = matrix, pass_bytes, is_streamed
         costs = matrix.block.column_bytes() + _COLUMN_BYTES
         self._costs = matrix.samples.reduce(costs, np.maximum) if matrix.samples.split else costs
         self._merits = np.zeros(costs.size)
+
+    def _greatest(self, values: Array) -> Array:
+        """Groups stay whole, and a column that is read serves all outputs."""
+        if self._outputs > 1:
+            values = values.reshape(-1, self._outputs).max(axis=1).repeat(self._outputs)
+        return self._penalty.greatest(values)
 
     def cost(self, held: Mask) -> float:
         return float(self._costs[held].sum())
@@ -44,16 +53,19 @@ class Pool:
 
     def choose(self, held: Mask, capacity: float) -> tuple[Indices, ShardedMatrix] | None:
         """The next pool, or None for all columns. One that exceeds `capacity` stays on disk."""
-        matrix, costs, merits = self._matrix, self._costs, self._merits
-        held = held | np.isinf(merits)
+        matrix, costs, merits = self._matrix, self._costs, self._greatest(self._merits)
+        held = self._greatest(held) | np.isinf(merits)
         others = np.flatnonzero((merits > 0.0) & ~held)
-        others = others[np.argsort(-merits[others])]
-        merits[:], spent = 0.0, self.cost(held)
+        labels = self._greatest(np.arange(costs.size))
+        others = others[np.lexsort((labels[others], -merits[others]))]
+        self._merits[:], spent = 0.0, self.cost(held)
         count = int(np.searchsorted(np.cumsum(costs[others]), capacity - spent))
+        if count < others.size:
+            count -= int(np.count_nonzero(labels[others[:count]] == labels[others[count]]))
         if spent > _FULL * capacity or count < min(_FEWEST_NEW, others.size):
             count = max(_NEW_ON_DISK, int(np.count_nonzero(held)))
         held[others[:count]] = True
-        columns = matrix.features.agree(np.flatnonzero(held))
+        columns = matrix.features.agree(np.flatnonzero(self._greatest(held)))
         size = costs[columns].sum()
         overflows, chosen, every = matrix.features.reduce(
             np.array([size > capacity, size, costs.sum()])
@@ -68,8 +80,7 @@ class Pool:
         matrix, largest = self._matrix, np.zeros(len(duals))
         outside = np.delete(np.arange(self._costs.size), pool)
         width = max(1, int(self._pass_bytes // (24 * len(duals))))
-        for start in range(0, outside.size, width):
-            columns = outside[start : start + width]
+        for columns in self._penalty.windows(outside, width):
             if self._is_streamed or width < self._costs.size:
                 pulls = matrix.take(columns).rmatmat(vectors)
             else:  # taking columns may copy them
@@ -88,13 +99,16 @@ class Pool:
         """For one track: the largest entry alphas, or 0 for those that are below their alpha."""
         alphas, largest = np.array([dual.alpha for dual in duals]), np.zeros(len(duals))
         pulls /= alphas[:, None]
-        suspects = np.maximum(entry(pulls.max(axis=0)), entry(pulls.min(axis=0))) > 1.0
+        extremes = pulls.max(axis=0), pulls.min(axis=0)
+        is_clear = isinstance(self._penalty, SeparablePenalty) and all(
+            (entry(pull) <= 1.0).all() for pull in extremes
+        )
         for at, (dual, pull) in enumerate(zip(duals, pulls, strict=True)):
             if dual.outlook:
                 self.vote(columns, dual.outlook * entry(pull), LIKELY)
             if (
                 dual.claim > LIKELY
-                and suspects.any()
+                and not is_clear
                 and (entering := (urges := entry(pull)) > 1.0).any()
             ):
                 largest[at] = urges.max() * dual.alpha

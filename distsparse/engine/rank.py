@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from distsparse.arrays import Floats, Indices
 from distsparse.backends.base import Reporter
@@ -12,7 +11,7 @@ from distsparse.backends.communicator import Communicator
 from distsparse.backends.machine import peak_memory
 from distsparse.data.budget import Budget, least_bytes
 from distsparse.data.intake import FittingStash
-from distsparse.data.parts import Source
+from distsparse.data.parts import Source, target_roles
 from distsparse.data.plan import positions
 from distsparse.data.residence import make_block
 from distsparse.data.schema import Schema
@@ -20,15 +19,23 @@ from distsparse.data.shard import take_share
 from distsparse.data.survey import Survey, survey
 from distsparse.engine.explorer import Explorer
 from distsparse.engine.folds import likely_tracks, make_folds
+from distsparse.engine.gathering import gather
 from distsparse.engine.job import Job
+from distsparse.engine.lifting import Lifting
 from distsparse.engine.monitor import Monitor
-from distsparse.engine.result import Outcome, Result, Solution, Status
-from distsparse.engine.setup import set_up
-from distsparse.engine.targets import prepare_targets
+from distsparse.engine.result import Outcome, Result, Status
+from distsparse.engine.setup import Setup, set_up
+from distsparse.engine.targets import likely_outputs, prepare_targets
+from distsparse.engine.trail import Trail
 from distsparse.errors import InputError
+from distsparse.losses.base import traits
+from distsparse.losses.multinomial import Multinomial
 from distsparse.matrix.sharded import Axis, ShardedMatrix
 from distsparse.matrix.streamed import Meter
-from distsparse.solvers.choice import choose
+from distsparse.penalties.columns import DataColumns
+from distsparse.solvers.base import Task
+from distsparse.solvers.choice import Choice, choose, possible_choices
+from distsparse.solvers.smoothing import Smoothing
 
 
 class Inputs(NamedTuple):
@@ -51,35 +58,52 @@ def run_rank(
             raise InputError(
                 f"the target is text, such as {schema.labels[0]!r}: use a logistic loss"
             )
-        tracks = likely_tracks(job.selection, found.training_rows)
-        solver, layout = choose(job.choices, found, budget, comm.size, tracks)
-        if least_bytes(shape, layout, comm.size, 1) > budget.rank:
-            budget.room(shape, layout, comm.size, tracks)  # refuses before any long vector is made
-        share, samples = take_share(comm, found, layout, budget), Axis(comm, layout == "samples")
-        found = replace(found, tiles=[], vectors={})
-        targets = prepare_targets(share.vectors, job.loss, job.fit_intercept, samples, shape[0])
+        job = replace(job, penalty=job.penalty.for_data(_data_columns(job, schema, shape[1])))
+        found, together = _lying_whole(found, job.penalty.together()), job.penalty.together()
+        solver, layout = _plan(job, found, budget, comm)
+        share = take_share(comm, found, layout, budget, together=together)
+        found, samples = replace(found, tiles=[], vectors={}), Axis(comm, layout == "samples")
+        targets = prepare_targets(share.vectors, job, samples, shape[0])
+        possible_choices(solver, layout, Task(job.loss, job.penalty, targets.outputs))
         folds = make_folds(job.selection, share, targets, samples, found.training_rows, job.seed)
-        room = budget.room(shape, layout, comm.size, len(folds))
+        size = _size(job, shape, targets.outputs)
+        room = budget.room(size, layout, comm.size, len(folds))
         block = make_block(share, found, budget, room, meter)
         matrix = ShardedMatrix(block, comm, layout, room.gram_columns(budget.threads))
+        has_intercepts = job.fit_intercept and (samples.split or comm.rank == 0)
         columns, moved = positions(share.columns), share.bytes_resharded
+        lifting = Lifting.of(job.penalty, columns, shape[1], targets.outputs, has_intercepts)
         del share  # what was parsed or moved can now be freed
         is_streamed = bool(comm.allreduce(np.array([block.is_streamed], int))[0])
     comm.rounds = comm.bytes_sent = 0
-    with monitor.phase("prepare"):
-        setup = set_up(job, solver, matrix, columns, shape, schema.covariates, targets, folds)
-    explorer = Explorer(job, setup, solver, shape, budget, room, is_streamed, monitor)
-    alphas, scores = explorer.run()
+    method = solver if traits(job.loss).smooth else Smoothing(solver)
+
+    def explore(job: Job, pilots: list[Trail] | None) -> tuple[Setup, Floats, Floats | None]:
+        with monitor.phase("prepare"):
+            setup = set_up(job, method, matrix, lifting, schema.covariates, targets, folds, pilots)
+        return setup, *Explorer(job, setup, method, size, budget, room, is_streamed, monitor).run()
+
+    pilots = None
+    if pilot := job.penalty.pilot():
+        pilots = [track.start for track in explore(job.as_pilot(pilot), None)[0].tracks]
+    setup, alphas, scores = explore(job, pilots)
 
     solutions = [setup.tracks[0].solved[at] for at in range(alphas.size)]
-    coefs, shifts = _gather(solutions, columns, setup.shift, matrix.features, shape[1])
-    rounds, size = comm.rounds, block.column_bytes().sum() if block.is_streamed else 0
+    coefs, intercepts = gather(solutions, lifting, setup.shift, matrix.features)
+    intercepts += targets.level
+    if isinstance(targets.loss, Multinomial):  # only their differences matter
+        intercepts -= intercepts.mean(axis=1, keepdims=True)
+    rounds, stored = comm.rounds, block.column_bytes().sum() if block.is_streamed else 0
     totals = comm.allreduce(
-        np.array([comm.bytes_sent, moved, meter.bytes_read * block.is_streamed, size], float)
+        np.array([comm.bytes_sent, moved, meter.bytes_read * block.is_streamed, stored], float)
     )
-    _, _, intercepts, objectives, gaps, statuses, iterations, *_ = zip(*solutions, strict=True)
+    _, _, _, objectives, measures, ends, iterations, *_ = zip(*solutions, strict=True)
+    is_convex, gaps, statuses = job.penalty.convex, np.array(measures), list(ends)
+    if not is_convex:
+        gaps[:] = np.nan
+        statuses = [Status.STATIONARY if each.is_success else each for each in ends]
     result = Result(
-        status=next((each for each in statuses if each != Status.CONVERGED), Status.CONVERGED),
+        status=next((each for each in statuses if not each.is_success), statuses[0]),
         objective=objectives[-1],
         gap=float(gaps[-1]),
         iterations=sum(iterations),
@@ -95,6 +119,7 @@ def run_rank(
         peak_memory=int(comm.allreduce(np.array([peak_memory()]), np.maximum)[0]),
         phase_seconds=dict(monitor.phase_seconds),
         history=monitor.history,
+        stationarity=None if is_convex else float(measures[-1]),
     )
     classes = targets.classes
     if schema.labels and classes is not None:
@@ -102,10 +127,11 @@ def run_rank(
     return Outcome(
         alphas=alphas,
         coefs=coefs,
-        intercepts=comm.agree(np.array(intercepts) + (targets.level - shifts)),
+        intercepts=comm.agree(intercepts if targets.outputs > 1 else intercepts[:, 0]),
         objectives=np.array(objectives),
-        gaps=np.array(gaps),
-        statuses=list(statuses),
+        gaps=gaps,
+        statuses=statuses,
+        stationarities=None if is_convex else np.array(measures),
         result=result,
         classes=classes,
         schema=schema.completed(comm),
@@ -119,24 +145,43 @@ def _read(inputs: Inputs, comm: Communicator, budget: Budget) -> Survey:
     if inputs.validation is None:
         return found
     other = survey(comm, inputs.validation.read(comm, FittingStash(budget, found.schema, comm)))
-    return found.with_validation(other, {"y", "offset"})
+    return found.with_validation(
+        other, {*target_roles(found.vectors | other.vectors), "y", "offset"}
+    )
 
 
-def _gather(
-    solutions: list[Solution], columns: Indices, shift: Floats, features: Axis, n_columns: int
-) -> tuple[sp.csr_array, Floats]:
-    """The whole path's coefficients, and what the columns' shift adds to each prediction."""
-    own = [
-        (columns[each.columns], each.values, shift[each.columns] @ each.values)
-        for each in solutions
-    ]
-    shares = features.comm.allgather(own) if features.split else [own]
-    places, values, shifts = zip(
-        *(share[at] for at in range(len(own)) for share in shares), strict=True
-    )
-    starts = np.cumsum([0, *map(len, places)])[:: len(shares)]
-    coefs = sp.csr_array(
-        (np.concatenate(values), np.concatenate(places), starts), (len(own), n_columns)
-    )
-    coefs.sort_indices()
-    return coefs, np.reshape(shifts, (len(own), -1)).sum(axis=1)
+def _data_columns(job: Job, schema: Schema, count: int) -> DataColumns:
+    if job.penalty.separable:
+        return DataColumns(count)
+    encoded, top = {}, len(schema.encoding.numeric) if schema.encoding else 0
+    for name, levels in schema.encoding.levels.items() if schema.encoding else ():
+        encoded[name], top = range(top, top + len(levels)), top + len(levels)
+    names = job.names if len(job.names) == count else schema.names
+    return DataColumns(count, names, schema.index_base or 0, encoded, schema.covariates)
+
+
+def _lying_whole(found: Survey, labels: Indices | None) -> Survey:
+    """Columns cannot stay where they lie if that would part a group."""
+    if labels is None or "features" not in found.lying:
+        return found
+    held = sum(np.unique(labels[positions(spans)]).size for spans in found.lying["features"])
+    if held == np.unique(labels).size:
+        return found
+    return replace(found, lying={k: spans for k, spans in found.lying.items() if k != "features"})
+
+
+def _size(job: Job, shape: tuple[int, int], outputs: int) -> tuple[int, int]:
+    """How many predictions and coefficients there are."""
+    copies = job.penalty.sources()
+    return outputs * shape[0], outputs * (shape[1] if copies is None else copies.size)
+
+
+def _plan(job: Job, found: Survey, budget: Budget, comm: Communicator) -> Choice:
+    task = Task(job.loss, job.penalty, likely_outputs(found, job.loss, comm))
+    choices = [each for each in job.choices if not each[0].obstacle(task, each[1])] or job.choices
+    tracks = likely_tracks(job.selection, found.training_rows)
+    size = _size(job, found.shape, task.outputs)
+    solver, layout = choose(choices, task, found, size, budget, comm.size, tracks)
+    if least_bytes(found.shape, layout, comm.size, 1) > budget.rank:
+        budget.room(size, layout, comm.size, tracks)  # refuses before any long vector is made
+    return solver, layout

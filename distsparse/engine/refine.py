@@ -41,6 +41,7 @@ def refine(
         return Refined(start, 0, False)
     comm = start.point.problem.matrix.comm
     workspace.shortfall = stopping.allowed(start.objective) / start.gap
+    workspace.error = start.gap / start.objective
     iterations = measured_at = gained_at = fruitless = 0
     least_gap, least_objective, measured_change = start.gap, start.objective, math.nan
     for iterations, (point, change) in enumerate(solver.steps(start.point, workspace), 1):

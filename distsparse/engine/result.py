@@ -15,8 +15,13 @@ from distsparse.engine.trail import Trail
 
 class Status(StrEnum):
     CONVERGED = "converged"  # the gap is within the tolerance
+    STATIONARY = "stationary"  # the most that can be shown for a penalty that is not convex
     MAX_ITER = "max_iter"
     STALLED = "stalled"  # rounding stopped the gap from falling
+
+    @property
+    def is_success(self) -> bool:
+        return self in (Status.CONVERGED, Status.STATIONARY)
 
 
 class Progress(NamedTuple):
@@ -72,6 +77,7 @@ class Result:
     peak_memory: int  # bytes resident in the largest process, at any time since it started
     phase_seconds: dict[str, float]
     history: list[Progress]
+    stationarity: float | None = None  # in place of the gap, if the penalty is not convex
 
     def __repr__(self) -> str:
         shown = (f"{name}={value}" for name, value in vars(self).items() if name != "history")
@@ -83,8 +89,8 @@ class Outcome:
     """Everything that the ranks found, with one row or entry for each alpha."""
 
     alphas: Floats
-    coefs: Any  # SciPy CSR
-    intercepts: Floats
+    coefs: Any  # SciPy CSR; a row has the coefficients of each output in turn
+    intercepts: Floats  # with a column for each output, if there are several
     objectives: Floats
     gaps: Floats
     statuses: list[Status]
@@ -93,8 +99,13 @@ class Outcome:
     schema: Schema
     scores: Floats | None = None  # one column for each fold's held-out loss, or one for AIC or BIC
     chosen: int | None = None
+    stationarities: Floats | None = None
+
+    @property
+    def n_features(self) -> int:
+        return self.coefs.shape[1] // self.intercepts[0].size
 
     @property
     def feature_names(self) -> Array | None:
         names = self.schema.names
-        return np.array(names, dtype=object) if len(names) == self.coefs.shape[1] else None
+        return np.array(names, dtype=object) if len(names) == self.n_features else None

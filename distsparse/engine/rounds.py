@@ -64,7 +64,7 @@ class Rounds:
         self._tracks, self._make_driver, self._monitor = tracks, make_driver, monitor
         self._stopping, self._is_streamed = stopping, is_streamed
         self._matrix = matrix = tracks[0].problem.matrix
-        self._pool = Pool(matrix, (1.0 - _STORED) * room.duals / 2, is_streamed)
+        self._pool = Pool(tracks[0].problem, (1.0 - _STORED) * room.duals / 2, is_streamed)
         self._duals_room = _STORED * room.duals
         # With feature shards, the threads of a process have the same dual points and share them.
         threads = 1 if matrix.samples.split else matrix.comm.threads.size

@@ -33,7 +33,8 @@ class Track:
         if self.fold.test is None:
             return solution
         weights, problem = self.all_weights * self.fold.test, self.problem
-        loss = total_loss(problem.loss, problem.y, weights, found.point.expansion.z)
+        every = np.tile(weights, problem.outputs)
+        loss = total_loss(problem.loss, problem.y, every, found.point.expansion.z)
         loss, total = problem.matrix.samples.reduce(np.array([loss, weights.sum()]))
         return solution._replace(held_out_loss=float(loss / total))
 

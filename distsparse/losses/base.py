@@ -1,9 +1,31 @@
 """What a loss is, and the loops that apply one to all of a rank's samples."""
 
-from typing import Protocol, runtime_checkable
+import functools
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from distsparse.arrays import Floats
-from distsparse.jit import kernel
+from distsparse.jit import inline, kernel
+
+SLACK = 1e-14  # by which rounding may carry a dual variable out of its conjugate's domain
+
+
+class Traits(NamedTuple):
+    """What only some losses have to declare, as a property named `traits`."""
+
+    smooth: bool = True  # if not, it is the hinge, and solvers work on smoothed versions
+    piecewise: bool = False  # the curvature is 0 outside a zone
+    counts: bool = False  # y is not negative, and its expected value is exp(z)
+    separable: bool = True  # each output of a row has a term of its own
+    positive: tuple[str, ...] = ()  # the settings that must be above 0
+
+
+def traits(loss: Any) -> Traits:
+    return getattr(loss, "traits", Traits())
+
+
+def _for_any_loss(function: Any) -> Any:
+    """The loop for losses of one prediction. Others register their own."""
+    return functools.singledispatch(kernel(function))
 
 
 @runtime_checkable
@@ -33,7 +55,7 @@ class Loss(Protocol):
     def conjugate(self, y: float, slope: float) -> float: ...
 
 
-@kernel
+@_for_any_loss
 def total_loss(loss: Loss, y: Floats, weights: Floats, z: Floats) -> float:
     total = 0.0
     for i in range(z.size):
@@ -41,7 +63,7 @@ def total_loss(loss: Loss, y: Floats, weights: Floats, z: Floats) -> float:
     return total
 
 
-@kernel
+@_for_any_loss
 def expand_loss(
     loss: Loss, y: Floats, weights: Floats, z: Floats, slopes: Floats, curvatures: Floats
 ) -> tuple[float, float, float]:
@@ -58,7 +80,15 @@ def expand_loss(
     return total, total_slope, total_curvature
 
 
-@kernel
+@functools.singledispatch
+def loss_bend(
+    loss: Any, y: Floats, weights: Floats, slopes: Floats, rows: Floats, change: Floats
+) -> Floats:
+    """How the weighted slopes respond to a change in z, where the curvatures are `rows`."""
+    return rows * change
+
+
+@_for_any_loss
 def loss_duality_terms(
     loss: Loss, y: Floats, weights: Floats, z: Floats, dual: Floats, scale: float
 ) -> float:
@@ -70,30 +100,34 @@ def loss_duality_terms(
     return total
 
 
+@inline
+def prox_of_one(
+    loss: Loss, y: float, step: float, target: float, z: float, enough: float
+) -> tuple[float, float]:
+    """From z to the minimiser of step * loss + (. - target)^2 / 2, and the loss's slope there."""
+    low, high, last_move, slope = -1e300, 1e300, 1e300, 0.0
+    for _ in range(1000):
+        slope, curvature = loss.derivative(y, z), loss.curvature(y, z)
+        excess = z - target + step * slope
+        move = -excess / (1.0 + step * curvature)
+        if abs(move) <= enough or z + move == z:
+            return z + move, slope + curvature * move
+        # The excess grows at least as fast as z, which brackets its root from both sides.
+        low, high = max(low, min(z, z - excess)), min(high, max(z, z - excess))
+        if abs(move) > 0.5 * last_move or not low <= z + move <= high:
+            move = 0.5 * (low + high) - z
+        z += move
+        last_move = abs(move)
+    return z, slope
+
+
 @kernel
 def loss_prox(
     loss: Loss, y: Floats, weights: Floats, targets: Floats, pull: Floats, z: Floats
 ) -> None:
     """Move each z to the minimiser of weight * loss(y, z) + pull * (z - target)^2 / 2."""
     for i in range(z.size):
-        target = targets[i]
         if weights[i] == 0.0:
-            z[i] = target
-            continue
-        step = weights[i] / pull[i]
-        current, last_move = z[i], 1e300
-        low, high = -1e300, 1e300
-        for _ in range(100):
-            excess = current - target + step * loss.derivative(y[i], current)
-            # The excess grows at least as fast as z, which brackets its root from both sides.
-            low = max(low, min(current, current - excess))
-            high = min(high, max(current, current - excess))
-            move = -excess / (1.0 + step * loss.curvature(y[i], current))
-            if abs(move) <= 1e-8:
-                current += move
-                break
-            if abs(move) > 0.5 * last_move or not low <= current + move <= high:
-                move = 0.5 * (low + high) - current
-            current += move
-            last_move = abs(move)
-        z[i] = current
+            z[i] = targets[i]
+        else:
+            z[i] = prox_of_one(loss, y[i], weights[i] / pull[i], targets[i], z[i], 1e-8)[0]

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from distsparse.arrays import Array, Floats, Indices
+from distsparse.arrays import Array, Floats, Indices, Matrix
 from distsparse.jit import kernel
 
 Weights = Floats | float  # one for each row, or one for all
@@ -31,6 +31,10 @@ class Block(ABC):
 
     @abstractmethod
     def matvec(self, coef: Floats) -> Floats: ...
+
+    def matmat(self, coefs: Floats) -> Floats:
+        """X w for each row w of `coefs`, in one pass over the disk."""
+        return np.array([self.matvec(coef) for coef in coefs])
 
     @abstractmethod
     def rmatmat(self, vectors: Floats) -> Floats:
@@ -95,9 +99,18 @@ class Block(ABC):
         """The same block in a form whose `strips` need no further copy in memory."""
         return self.take(np.arange(self.shape[1]))
 
-    def strips(self) -> Iterator[tuple[Indices, "ColumnBlock"]]:
-        """Groups of whole columns, each with where they lie."""
-        return self.by_column().strips()
+    def strips(self, labels: Indices | None = None) -> Iterator[tuple[Indices, "Columns"]]:
+        """Sets of whole columns, each with where they lie. None parts columns with one label."""
+        return self.by_column().strips(labels)
+
+    def bands(self, limit: float) -> list[slice]:
+        """Row ranges of about `limit` bytes, for `rows`."""
+        height = max(1, int(limit * self.shape[0] / max(1, 8 * self.stored)))
+        return [slice(top, top + height) for top in range(0, self.shape[0], height)]
+
+    @abstractmethod
+    def rows(self, band: slice) -> Matrix:
+        """A copy of these rows: CSR, or an array in float64."""
 
     def row_counts(self) -> Floats:
         """An upper bound on each row's non-zeros."""
@@ -138,8 +151,8 @@ class ColumnBlock(Block):
     def by_column(self) -> "ColumnBlock":
         return self
 
-    def strips(self) -> Iterator[tuple[Indices, "ColumnBlock"]]:
-        yield np.arange(self.shape[1]), self
+    def strips(self, labels: Indices | None = None) -> Iterator[tuple[Indices, Columns]]:
+        yield np.arange(self.shape[1]), self.columns
 
 
 @kernel

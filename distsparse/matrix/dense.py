@@ -12,6 +12,7 @@ from distsparse.matrix.block import Block, ColumnBlock, Weights
 from distsparse.simd import load, splat, store, total
 
 _CACHED_VECTORS, _CACHED_ENTRIES = 16, 1 << 15  # that meet each column in turn
+_MANY_OUTPUTS = 4  # from here on, copying centred panels for BLAS pays
 PANEL_BYTES = 1 << 20  # a panel of this size stays in cache between its copy and its product
 _MIN_PANEL_ROWS = 1024  # with fewer, adding up the panels' products costs more than forming them
 
@@ -65,6 +66,34 @@ class DenseBlock(Block):
             product = panel[first:] @ panel.T
             gram = product if gram is None else np.add(gram, product, out=gram)
         return np.zeros((count - first, count), dtype) if gram is None else gram
+
+    def rows(self, band: slice) -> Array:
+        (own, count), ones = (range(self.shape[0])[band], self.shape[1]), np.ones(max(self.shape))
+        values = np.empty((len(own), count))
+        for top in range(0, len(own), height := max(1, PANEL_BYTES // (8 * max(1, count)))):
+            part = values[top : top + height]
+            panel = np.empty(part.shape[::-1], order=self.panel_order)
+            self.fill(panel, np.arange(count), own[top], self.shift, ones, ones[: len(part)])
+            part[:] = panel.T
+        return values
+
+    def matmat(self, coefs: Floats) -> Floats:
+        support = np.flatnonzero(coefs.any(axis=0))
+        if len(coefs) < _MANY_OUTPUTS or 4 * np.count_nonzero(coefs) < support.size * len(coefs):
+            return super().matmat(coefs)
+        products, height = np.zeros((len(coefs), self.shape[0])), min(self.shape[0], 512) or 1
+        width = PANEL_BYTES // (8 * height)
+        panel, ones = (
+            np.empty((width, height + 16), order=self.panel_order),
+            np.ones(width + height),
+        )
+        for left in range(0, support.size, width):
+            columns = support[left : left + width]
+            for top in range(0, self.shape[0], height):
+                out = products[:, top : top + height]
+                self.fill(panel, columns, top, self.shift[columns], ones, ones[: out.shape[1]])
+                out += coefs[:, columns] @ panel[: columns.size, : out.shape[1]]
+        return products
 
     def take(self, columns: Indices) -> Block:
         values = np.empty((columns.size, self.shape[0]), self.dtype)

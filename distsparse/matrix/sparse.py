@@ -120,6 +120,12 @@ class SparseBlock(ColumnBlock):
         filled = sp.csc_array(np.ones((self.shape[0], 1))) @ sp.csc_array(shift[None])
         return SparseBlock.of((self._matrix[:, self.columns.chosen] - filled).tocsc())
 
+    def rows(self, band: slice) -> Any:
+        own = (
+            self._matrix if len(range(self.shape[0])[band]) == self.shape[0] else self._matrix[band]
+        )
+        return own[:, self.columns.chosen].tocsr()
+
     def row_counts(self) -> Floats:
         rows = self._matrix[:, self.columns.chosen].indices
         return np.bincount(rows, minlength=self.shape[0]).astype(float)

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from distsparse.arrays import Array, Floats, Indices, Matrix
 from distsparse.backends.communicator import Communicator
 from distsparse.matrix.assemble import Tile, block_of
-from distsparse.matrix.block import Block, ColumnBlock
+from distsparse.matrix.block import Block, Columns
 from distsparse.matrix.genotypes import Genotypes
 from distsparse.matrix.lazy import LazyTile
 from distsparse.matrix.tiled import PiecewiseBlock, Placed, TiledBlock
@@ -23,7 +23,7 @@ _CHUNKS_PER_PANEL = 2
 _SLOW_SECONDS, _SLOW_RATE = 2e-3, 1e9  # on quicker reads, a second thread only gets in the way
 
 
-def windows(costs: Floats, limit: float) -> list[slice]:
+def windows(costs: Array, limit: float) -> list[slice]:
     """Consecutive ranges that each cost about `limit` at most, or hold one item."""
     laps = (np.cumsum(costs) - costs) // limit
     edges = [0, *(np.flatnonzero(np.diff(laps)) + 1).tolist(), costs.size]
@@ -98,18 +98,26 @@ class StreamedBlock(PiecewiseBlock):
     def by_column(self) -> "StreamedBlock":
         return self
 
-    def matvec(self, coef: Floats) -> Floats:
-        support = np.flatnonzero(coef)
-        return PiecewiseBlock.matvec(self.take(support), coef[support])
+    def matmat(self, coefs: Floats) -> Floats:
+        support = np.flatnonzero(coefs.any(axis=0))
+        return PiecewiseBlock.matmat(self.take(support), coefs[:, support])
+
+    def rows(self, band: slice) -> Matrix:
+        return self.band(band).load().rows(slice(None))
 
     def pieces(self) -> Iterator[Placed]:
         for rows, columns, values in self._read():
             yield Placed(rows, columns, block_of(values).shifted(self._shift[columns]))
 
-    def strips(self) -> Iterator[tuple[Indices, ColumnBlock]]:
-        for window in windows(self._bytes + _INDEX_BYTES, _CHUNKS_PER_PANEL * self._chunk):
-            for columns, strip in self.take(window).load().strips():
-                yield window.start + columns, strip
+    def strips(self, labels: Indices | None = None) -> Iterator[tuple[Indices, Columns]]:
+        own = np.arange(self.shape[1]) if labels is None else labels
+        order, costs = np.argsort(own, kind="stable"), np.bincount(own, self._bytes + _INDEX_BYTES)
+        ascending = own[order]
+        for window in windows(costs, _CHUNKS_PER_PANEL * self._chunk):
+            held = np.sort(order[slice(*np.searchsorted(ascending, [window.start, window.stop]))])
+            part = self.take(held).load()
+            for columns, strip in part.strips(None if labels is None else labels[held]):
+                yield held[columns], strip
 
     def grams(
         self, weightings: list[Floats], columns: Indices, first: int, scale: Floats, dtype: Any
@@ -117,7 +125,7 @@ class StreamedBlock(PiecewiseBlock):
         part, every = self.take(columns), np.arange(columns.size)
         grams = np.zeros((len(weightings), columns.size - first, columns.size), dtype)
         # A panel as large as the Gram matrices at most doubles the memory that they take.
-        for rows in part._bands(max(self._panel, grams.nbytes)):
+        for rows in part.bands(max(self._panel, grams.nbytes)):
             own = [weights[rows] for weights in weightings]
             grams += part.band(rows).load().grams(own, every, first, scale, dtype)
         return grams
@@ -186,7 +194,7 @@ class StreamedBlock(PiecewiseBlock):
         index_type = np.int32 if filled < 2**31 else np.int64
         return sp.csc_array((values[:filled], rows[:filled], starts.astype(index_type)), self.shape)
 
-    def _bands(self, limit: float) -> list[slice]:
+    def bands(self, limit: float) -> list[slice]:
         """Row ranges of at most `limit` bytes. They follow the tiles, which are read whole."""
         tops = {top - self._rows.start for (top, _), _ in self._tiles}
         edges = sorted({0, self.shape[0]} | {top for top in tops if 0 < top < self.shape[0]})

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distsparse.arrays import Array, Floats, Indices
-from distsparse.matrix.block import Block, ColumnBlock, Weights
+from distsparse.matrix.block import Block, Columns, Weights
 from distsparse.matrix.dense import DenseBlock, DenseByColumn
 
 
@@ -24,10 +24,13 @@ class PiecewiseBlock(Block):
     def pieces(self) -> Iterable[Placed]: ...
 
     def matvec(self, coef: Floats) -> Floats:
-        product = np.zeros(self.shape[0])
+        return self.matmat(coef[None])[0]
+
+    def matmat(self, coefs: Floats) -> Floats:
+        products = np.zeros((len(coefs), self.shape[0]))
         for rows, columns, block in self.pieces():
-            product[rows] += block.matvec(coef[columns])
-        return product
+            products[:, rows] += block.matmat(coefs.take(columns, axis=1))
+        return products
 
     def rmatmat(self, vectors: Floats) -> Floats:
         return self.scan([], vectors)[1]
@@ -98,10 +101,14 @@ class TiledBlock(PiecewiseBlock, DenseBlock):
             return taken[0].block
         return TiledBlock(taken, (self.shape[0], columns.size), self.shift[columns])
 
-    def strips(self) -> Iterator[tuple[Indices, ColumnBlock]]:
+    def strips(self, labels: Indices | None = None) -> Iterator[tuple[Indices, Columns]]:
+        if self._side_by_side and labels is not None:
+            spread = sum(np.unique(labels[tile.columns]).size for tile in self._tiles)
+            if spread > np.unique(labels).size:
+                return DenseBlock.take(self, np.arange(self.shape[1])).strips()
         if not self._side_by_side:
-            return super().strips()
-        return ((columns, block) for _, columns, block in self._tiles)
+            return super().strips(labels)
+        return ((columns, block.columns) for _, columns, block in self._tiles)
 
     def by_column(self) -> Block:
         return self if self._side_by_side else super().by_column()

@@ -4,6 +4,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -20,16 +21,17 @@ from distsparse.backends import open_backend
 from distsparse.data.batch import find_columns
 from distsparse.data.budget import parse_size
 from distsparse.data.dataset import Dataset, backend_for, is_dask
-from distsparse.data.parts import as_matrix
+from distsparse.data.parts import as_matrix, split_targets
 from distsparse.data.products import dataset_product
 from distsparse.data.schema import Encoding
-from distsparse.engine.job import Job, Schedule, WarmStart, require_number
+from distsparse.engine.job import Job, Schedule, WarmStart
 from distsparse.engine.launch import Given, launch
 from distsparse.engine.progress import progress_display
 from distsparse.engine.result import Outcome, Status
 from distsparse.engine.selection import Selection
-from distsparse.errors import InputError
+from distsparse.errors import InputError, require_number
 from distsparse.losses import Logistic, Loss
+from distsparse.losses.base import traits
 from distsparse.models.export import write_coefficients
 from distsparse.models.model_file import write
 from distsparse.models.parameters import Parameters
@@ -41,7 +43,7 @@ from distsparse.models.prediction import (
     predict,
     probabilities,
 )
-from distsparse.penalties import Penalty
+from distsparse.penalties import OverlappingGroups, Penalty
 
 _REMEDIES = {
     Status.MAX_ITER: "raise max_iter or tol, or try another solver",
@@ -51,6 +53,14 @@ _REMEDIES = {
 
 def _classifies(model: "LinearModel") -> bool:
     return model._loss().classifies
+
+
+def _counts(model: "LinearModel") -> bool:
+    return traits(model._loss()).counts
+
+
+def _has_link(model: "LinearModel") -> bool:
+    return _classifies(model) or _counts(model)
 
 
 def _is_logistic(model: "LinearModel") -> bool:
@@ -76,12 +86,12 @@ class LinearModel(Parameters, BaseEstimator, ABC):
         """Predicted values or labels; lazy for a Dask collection."""
         check_is_fitted(self)
         if not _classifies(self):
-            return self._predict(X, offset, None)
+            return self._predict(X, offset, np.exp if _counts(self) else None)
         return self._predict(X, offset, partial(labels, self.classes_))
 
-    @available_if(_classifies)
+    @available_if(_has_link)
     def decision_function(self, X: Any, offset: Any = None) -> Any:
-        """The linear predictor, positive for `classes_[1]`."""
+        """The linear predictor. With two classes, it is positive for `classes_[1]`."""
         return self._predict(X, offset, None)
 
     @available_if(_is_logistic)
@@ -93,7 +103,11 @@ class LinearModel(Parameters, BaseEstimator, ABC):
         return self._predict(X, offset, log_probabilities)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy for a classifier, R² otherwise."""
+        """Accuracy for a classifier, the share of deviance explained for counts, or else R²."""
+        if _counts(self):
+            from sklearn.metrics import d2_tweedie_score
+
+            return d2_tweedie_score(y, self.predict(X), sample_weight=sample_weight, power=1)
         mixin = ClassifierMixin if _classifies(self) else RegressorMixin
         return mixin.score(self, X, y, sample_weight)
 
@@ -128,38 +142,51 @@ class LinearModel(Parameters, BaseEstimator, ABC):
             schedule, selection = plan()
             if validation and _names(validation.X) != _names(data.X):
                 raise InputError("the validation set has other column names than X")
-            return self._job(self._loss(), self._penalty(), schedule, self._warm_start(), selection)
+            penalty, start = self._penalty(), self._warm_start()
+            if selection and selection.is_criterion and not _counts_nonzeros(penalty):
+                raise InputError(
+                    f"the rule {selection.rule!r} counts non-zeros, which says nothing of the "
+                    f"complexity under {type(penalty).__name__}: use folds"
+                )
+            names = [] if penalty.separable else _names(data.X)
+            return self._job(self._loss(), penalty, schedule, start, selection, names)
 
+        is_table = self._takes_table() and _dimensions(data.vectors.get("y")) == 2
+        if is_table:
+            data, validation = _by_target(data), validation and _by_target(validation)
         with progress_display(bool(self.verbose)) as report:
             where = self.backend, self.shard_by, self.n_workers
             outcome = launch(make_job, data, validation, *where, report)
         _warn(outcome, self.tol)
-        if len(names := _names(data.X)) == outcome.coefs.shape[1]:
+        if is_table:
+            outcome = replace(outcome, intercepts=outcome.intercepts.reshape(len(outcome.gaps), -1))
+        if len(names := _names(data.X)) == outcome.n_features:
             return replace(outcome, schema=replace(outcome.schema, encoding=Encoding(names)))
         return outcome
+
+    def _takes_table(self) -> bool:
+        """Whether y may have a column for each of several outputs."""
+        with suppress(InputError):  # it is raised again where it reaches all ranks
+            return self._penalty().joins_outputs and not _classifies(self)
+        return False
 
     def _warm_start(self) -> WarmStart | None:
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
-        coef = np.ravel(self.coef_).astype(float)
-        return WarmStart(coef.size, np.flatnonzero(coef), coef[coef != 0.0])
+        return WarmStart(sp.csr_array(np.atleast_2d(self.coef_), dtype=float))
 
     def _adopt(self, outcome: Outcome, position: int) -> Self:
         """Become the model at one of the outcome's alphas."""
-        coef, intercept = (
-            outcome.coefs[position : position + 1].toarray(),
-            outcome.intercepts[position],
-        )
+        coef = outcome.coefs[position : position + 1].toarray().reshape(-1, outcome.n_features)
+        intercept, measures = outcome.intercepts[position], outcome.stationarities
         for name in ("classes_", "feature_names_in_"):
             self.__dict__.pop(name, None)
-        if outcome.classes is None:
+        if outcome.classes is not None:
+            self.classes_ = outcome.classes
+        if outcome.classes is None and not intercept.ndim:
             self.coef_, self.intercept_ = coef[0], float(intercept)
         else:
-            self.coef_, self.intercept_, self.classes_ = (
-                coef,
-                np.array([intercept]),
-                outcome.classes,
-            )
+            self.coef_, self.intercept_ = coef, np.array(intercept, ndmin=1)
         if (names := outcome.feature_names) is not None:
             self.feature_names_in_ = names
         self.n_features_in_, self.schema_ = coef.shape[1], outcome.schema
@@ -169,6 +196,7 @@ class LinearModel(Parameters, BaseEstimator, ABC):
             status=outcome.statuses[position],
             objective=float(outcome.objectives[position]),
             gap=self.dual_gap_,
+            stationarity=None if measures is None else float(measures[position]),
         )
         self.n_iter_ = self.result_.iterations
         return self
@@ -177,20 +205,24 @@ class LinearModel(Parameters, BaseEstimator, ABC):
         result = self.result_
         return Outcome(
             alphas=np.array([self.alpha_]),
-            coefs=sp.csr_array(np.atleast_2d(self.coef_)),
-            intercepts=np.atleast_1d(self.intercept_),
+            coefs=sp.csr_array(np.reshape(self.coef_, (1, -1))),
+            intercepts=np.reshape(self.intercept_, (1, -1) if self._is_table() else 1),
             objectives=np.array([result.objective]),
             gaps=np.array([self.dual_gap_]),
             statuses=[result.status],
             result=result,
             classes=getattr(self, "classes_", None),
             schema=self.schema_,
+            stationarities=None if result.stationarity is None else np.array([result.stationarity]),
         )
+
+    def _is_table(self) -> bool:
+        return np.ndim(self.coef_) == 2 and len(getattr(self, "classes_", ())) != 2
 
     def _predict(self, X: Any, offset: Any, link: Link | None) -> Any:
         check_is_fitted(self)
-        coef, intercept = np.ravel(self.coef_).astype(float), float(np.ravel(self.intercept_)[0])
-        schema, predictor = self.schema_, Predictor(coef, intercept, link, None)
+        coef, intercept = np.atleast_2d(self.coef_).astype(float), np.ravel(self.intercept_)
+        schema, predictor = self.schema_, Predictor(coef, intercept, self._is_table(), link, None)
         if isinstance(X, Dataset):
             with open_backend(backend_for(self.backend, X)) as backend:
                 program = partial(dataset_product, coef, schema, parse_size(self.memory))
@@ -216,11 +248,26 @@ class LinearModel(Parameters, BaseEstimator, ABC):
         if _classifies(self):
             tags.estimator_type, tags.classifier_tags = (
                 "classifier",
-                ClassifierTags(multi_class=False),
+                ClassifierTags(multi_class=_is_logistic(self)),
             )
         else:
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+            tags.target_tags.multi_output = self._takes_table()
+            tags.target_tags.positive_only = _counts(self)
         return tags
+
+
+def _counts_nonzeros(penalty: Penalty) -> bool:
+    return penalty.separable or penalty.grouped or isinstance(penalty, OverlappingGroups)
+
+
+def _dimensions(y: Any) -> int:
+    return y.ndim if hasattr(y, "ndim") else np.asarray(y).ndim
+
+
+def _by_target(data: Given) -> Given:
+    own = split_targets(data.vectors["y"]) if "y" in data.vectors else {}
+    return data._replace(vectors=data.vectors | own)
 
 
 def _header(X: Any) -> Any:
@@ -247,12 +294,15 @@ def _warn(outcome: Outcome, tol: float) -> None:
     if outcome.scores is not None and (count := np.isnan(outcome.scores).any(axis=1).sum()):
         message = f"{count} alphas did not converge on every fold and could not be chosen"
         warnings.warn(f"{message}; raise max_iter or tol.", ConvergenceWarning, stacklevel=4)
-    failed = [at for at, status in enumerate(outcome.statuses) if status != Status.CONVERGED]
+    failed = [at for at, status in enumerate(outcome.statuses) if not status.is_success]
     if failed:
         at, others = failed[0], f" and {len(failed) - 1} other alphas" if failed[1:] else ""
+        name, sizes = "the gap", outcome.gaps
+        if outcome.stationarities is not None:
+            name, sizes = "the stationarity measure", outcome.stationarities
         warnings.warn(
-            f"The fit did not converge at alpha={outcome.alphas[at]:.4g}{others}: the gap is "
-            f"{outcome.gaps[at] / outcome.objectives[at]:.2g} of the objective, above tol={tol:g}; "
+            f"The fit did not converge at alpha={outcome.alphas[at]:.4g}{others}: {name} is "
+            f"{sizes[at] / outcome.objectives[at]:.2g} of the objective, above tol={tol:g}; "
             f"{_REMEDIES[outcome.statuses[at]]}.",
             ConvergenceWarning,
             stacklevel=4,

@@ -4,6 +4,9 @@ import csv
 import io
 import os
 from collections import Counter
+from typing import Any
+
+import numpy as np
 
 from distsparse.atomic import replacing
 from distsparse.engine.result import Outcome
@@ -17,7 +20,11 @@ def write_coefficients(path: str | os.PathLike[str], outcome: Outcome, format: s
     if format not in FORMATS:
         raise InputError(f"format must be one of {FORMATS}, not {format!r}")
     schema, names, text = outcome.schema, outcome.schema.names, io.StringIO()
-    pairs = list(zip(outcome.coefs.indices.tolist(), outcome.coefs.data.tolist(), strict=True))
+    by_column = outcome.coefs.reshape(-1, outcome.n_features).T.tocsr()
+    used = np.flatnonzero(np.diff(by_column.indptr))
+    pairs = list(zip(used.tolist(), by_column[used].toarray().tolist(), strict=True))
+    outputs: Any = range(1, by_column.shape[1] + 1) if outcome.classes is None else outcome.classes
+    suffixes = [f"_{output}" for output in outputs] if outcome.intercepts.ndim == 2 else [""]
     alleles = None
     if schema.variants:
         alleles = [""] * schema.covariates + [line.split()[1] for line in schema.variants.lines()]
@@ -31,20 +38,20 @@ def write_coefficients(path: str | os.PathLike[str], outcome: Outcome, format: s
                     f"plink2 finds variants by ID, but {name!r} is not unique: "
                     "see its --set-all-var-ids"
                 )
-        text.write("ID\tA1\tBETA\n")
-        text.writelines(
-            f"{names[at]}\t{alleles[at]}\t{w!r}\n" for at, w in pairs if at >= schema.covariates
-        )
+        lines = [["ID", "A1", *("_".join(f"BETA{suffix}".split()) for suffix in suffixes)]]
+        lines += [[names[at], alleles[at], *w] for at, w in pairs if at >= schema.covariates]
+        text.writelines("\t".join(map(str, line)) + "\n" for line in lines)
     else:
         table = csv.writer(text, lineterminator="\n")
-        table.writerow(["feature", "coefficient", *["effect_allele"] * bool(alleles)])
-        table.writerow(["(intercept)", float(outcome.intercepts[0]), *[""] * bool(alleles)])
-        for at, value in pairs:
+        headings = [f"coefficient{suffix}" for suffix in suffixes]
+        table.writerow(["feature", *headings, *["effect_allele"] * bool(alleles)])
+        table.writerow(["(intercept)", *outcome.intercepts.ravel().tolist(), *[""] * bool(alleles)])
+        for at, values in pairs:
             unnamed = (
                 f"bucket {at - len(names)}" if schema.is_named else at + (schema.index_base or 0)
             )
-            name = as_text(names[at]) if at < len(names) else unnamed
-            table.writerow([name, value, *([as_text(alleles[at])] if alleles else [])])
+            label = as_text(names[at]) if at < len(names) else unnamed
+            table.writerow([label, *values, *([as_text(alleles[at])] if alleles else [])])
     with replacing(path) as file:
         file.write(text.getvalue().encode())
 

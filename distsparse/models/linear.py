@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from distsparse.losses import Logistic, Loss, Squared
+from distsparse.losses import Logistic, Loss, Poisson, Squared
 from distsparse.models.base import LinearModel
 from distsparse.penalties import L1L2, Penalty
 
@@ -33,7 +33,7 @@ class ElasticNet(Lasso):
 
 @dataclass(eq=False, repr=False)
 class SparseLogisticRegression(LinearModel):
-    """Minimise the mean log loss for two classes plus the penalty of `ElasticNet`.
+    """Minimise the mean log loss for any number of classes plus the penalty of `ElasticNet`.
 
     `alpha` defaults to 0.01 x alpha_max, and is then found in `alpha_`.
     """
@@ -44,6 +44,24 @@ class SparseLogisticRegression(LinearModel):
 
     def _loss(self) -> Loss:
         return Logistic()
+
+    def _penalty(self) -> Penalty:
+        return L1L2(self.l1_ratio)
+
+
+@dataclass(eq=False, repr=False)
+class SparsePoissonRegression(LinearModel):
+    """Minimise half the mean Poisson deviance plus the penalty of `ElasticNet`.
+
+    It predicts exp(X w + b + offset). `alpha` defaults to 0.01 x alpha_max.
+    """
+
+    alpha: float | None = None
+    _: KW_ONLY
+    l1_ratio: float = 1.0
+
+    def _loss(self) -> Loss:
+        return Poisson()
 
     def _penalty(self) -> Penalty:
         return L1L2(self.l1_ratio)

@@ -3,25 +3,12 @@
 import os
 from typing import Any
 
+import distsparse
 from distsparse.errors import InputError
-from distsparse.models.cross_validation import ElasticNetCV, LassoCV, PathCV, Selecting
-from distsparse.models.glm import SparseGLM
-from distsparse.models.linear import ElasticNet, Lasso, SparseLogisticRegression
+from distsparse.models.base import LinearModel
+from distsparse.models.cross_validation import Selecting
 from distsparse.models.model_file import read
 from distsparse.models.path import Path
-
-_ESTIMATORS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        ElasticNet,
-        Lasso,
-        SparseGLM,
-        SparseLogisticRegression,
-        ElasticNetCV,
-        LassoCV,
-        PathCV,
-    )
-}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -41,4 +28,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _make(name: str, parameters: dict[str, Any]) -> Any:
     if "estimator" in parameters:
         parameters = parameters | {"estimator": _make(*parameters["estimator"])}
-    return _ESTIMATORS[name](**parameters)
+    kind = getattr(distsparse, name, None)
+    if not (isinstance(kind, type) and issubclass(kind, LinearModel | Selecting)):
+        raise KeyError(name)
+    return kind(**parameters)

@@ -9,12 +9,13 @@ from sklearn.utils import check_random_state
 
 from distsparse.arrays import Floats
 from distsparse.data.budget import parse_size
-from distsparse.engine.job import Job, Schedule, WarmStart, require_number
+from distsparse.engine.job import Job, Schedule, WarmStart
 from distsparse.engine.selection import Selection
-from distsparse.errors import InputError
+from distsparse.errors import InputError, require_number
 from distsparse.losses import Loss
+from distsparse.losses.base import traits
 from distsparse.penalties import Penalty
-from distsparse.solvers.base import Solver, require_count
+from distsparse.solvers.base import Solver, Task, require_count
 from distsparse.solvers.choice import possible_choices
 
 
@@ -44,6 +45,7 @@ class Parameters:
         schedule: Schedule,
         start: WarmStart | None,
         selection: Selection | None,
+        names: list[str],
     ) -> Job:
         for name in ("fit_intercept", "standardize", "positive", "warm_start"):
             if not isinstance(getattr(self, name), bool | np.bool_):
@@ -53,14 +55,17 @@ class Parameters:
         factor = _per_column("penalty_factor", self.penalty_factor, 1.0)
         if not (np.isfinite(factor) & (factor >= 0.0)).all():
             raise InputError("penalty_factor must be finite and not negative")
+        for name in traits(loss).positive:
+            require_number(name, getattr(loss, name), 1e-100)
         lower, upper = self._bounds()
+        _require_bounds(penalty, np.append(lower, upper))
         seed = self.random_state
         if not isinstance(seed, Integral) or seed < 0:
             seed = check_random_state(seed).randint(2**31)
         return Job(
             loss=loss,
             penalty=penalty,
-            choices=possible_choices(self.solver, self.shard_by, penalty),
+            choices=possible_choices(self.solver, self.shard_by, Task(loss, penalty)),
             schedule=schedule,
             fit_intercept=bool(self.fit_intercept),
             standardize=bool(self.standardize),
@@ -73,6 +78,7 @@ class Parameters:
             warm_start=start,
             memory=parse_size(self.memory),
             selection=selection,
+            names=names,
         )
 
     def _bounds(self) -> tuple[Floats, Floats]:
@@ -89,6 +95,14 @@ class Parameters:
             also = " and, with positive=True, upper >= 0" if self.positive else ""
             raise InputError(f"bounds must leave a finite value: lower <= upper{also}, and no NaN")
         return lower, upper
+
+
+def _require_bounds(penalty: Penalty, bounds: Floats) -> None:
+    name, finite = type(penalty).__name__, bounds[np.isfinite(bounds)]
+    if penalty.bounds == "none" and finite.size:
+        raise InputError(f"{name} takes no bounds")
+    if penalty.bounds == "signs" and finite.any():
+        raise InputError(f"{name} takes no bounds but 0; the penalty OverlappingGroups takes any")
 
 
 def _per_column(name: str, value: Any, default: float) -> Floats:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from distsparse.engine.job import Schedule, require_number
+from distsparse.engine.job import Schedule
 from distsparse.engine.result import Outcome
-from distsparse.errors import InputError
+from distsparse.errors import InputError, require_number
 from distsparse.models.base import LinearModel, given
 from distsparse.models.model_file import write
 

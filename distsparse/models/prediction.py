@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, log_softmax, softmax
 
 from distsparse.arrays import Array, Floats
 from distsparse.data.dataset import is_dask
@@ -18,21 +18,22 @@ Link: TypeAlias = Callable[[Floats], Array]
 
 
 def labels(classes: Array, z: Floats) -> Array:
-    return classes[(z > 0.0).astype(int)]
+    return classes[z.argmax(axis=1) if z.ndim == 2 else (z > 0.0).astype(int)]
 
 
 def probabilities(z: Floats) -> Floats:
-    return expit(np.column_stack([-z, z]))
+    return softmax(z, axis=1) if z.ndim == 2 else expit(np.column_stack([-z, z]))
 
 
 def log_probabilities(z: Floats) -> Floats:
-    return log_expit(np.column_stack([-z, z]))
+    return log_softmax(z, axis=1) if z.ndim == 2 else log_expit(np.column_stack([-z, z]))
 
 
 @dataclass(frozen=True)
 class Predictor:
-    coef: Floats
-    intercept: float
+    coef: Floats  # a row for each output
+    intercept: Floats
+    is_table: bool  # whether a single output is a column too
     link: Link | None
     encoding: Encoding | None  # for data frames, if they are to be matched by name
 
@@ -47,10 +48,14 @@ class Predictor:
         z = z + self.intercept
         if offset is not None:
             offset = as_vector("offset", offset)
-            if offset.size != z.size or not np.isfinite(offset).all():
-                raise InputError(f"offset must be one finite number for each of {z.size} rows")
-            z += offset
+            if offset.size != len(z) or not np.isfinite(offset).all():
+                raise InputError(f"offset must be one finite number for each of {len(z)} rows")
+            z += offset[:, None]
+        z = z if self.is_table else z[:, 0]
         return self.link(z) if self.link else z
+
+    def empty(self) -> Array:
+        return self.finish(np.empty((0, len(self.coef))), None)
 
 
 def predict(predictor: Predictor, X: Any, offset: Any) -> Any:
@@ -64,20 +69,26 @@ def predict(predictor: Predictor, X: Any, offset: Any) -> Any:
 def _on_array(predictor: Predictor, X: Any, offset: Any) -> Any:
     import dask.array as da
 
-    coef = da.from_array(predictor.coef, chunks=(X.chunks[1],))
+    coef = da.from_array(predictor.coef, chunks=(-1, X.chunks[1]))
     products = da.blockwise(
         lambda block, part: product(block, part)[:, None],
-        *("ij", X, "ij", coef, "j"),
+        *("ijk", X, "ij", coef, "kj"),
         adjust_chunks={"j": 1},
-        meta=np.empty((0, 0)),
+        meta=np.empty((0, 0, 0)),
     )
-    z, sample = products.sum(axis=1), predictor.finish(np.empty(0), None)
+    z, sample = products.sum(axis=1), predictor.empty()
     if offset is not None:
         if np.ndim(offset) != 1:
             raise InputError("offset must be one number for each row")
-        offset = da.asarray(offset).rechunk(z.chunks)
-    wide = {"new_axis": 1, "chunks": (z.chunks[0], sample.shape[1:])} if sample.ndim == 2 else {}
-    return z.map_blocks(predictor.finish, offset, meta=sample, **wide)
+        offset = da.asarray(offset).rechunk(z.chunks[:1])
+    return da.blockwise(
+        predictor.finish,
+        *("io"[: sample.ndim], z, "ik", offset, None if offset is None else "i"),
+        new_axes=dict(zip("o", sample.shape[1:], strict=False)),
+        concatenate=True,
+        align_arrays=False,
+        meta=sample,
+    )
 
 
 def _on_frame(predictor: Predictor, X: Any, offset: Any) -> Any:
@@ -93,5 +104,5 @@ def _on_frame(predictor: Predictor, X: Any, offset: Any) -> Any:
     return X.map_partitions(
         lambda part, shift=None: indexed(predictor(part, shift), part.index),
         *([] if offset is None else [offset]),
-        meta=indexed(predictor.finish(np.empty(0), None), X._meta.index),
+        meta=indexed(predictor.empty(), X._meta.index),
     )

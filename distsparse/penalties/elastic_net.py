@@ -2,13 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import NamedTuple
 
 from distsparse.arrays import Floats
-from distsparse.errors import InputError
 from distsparse.jit import inline, method
-from distsparse.penalties.base import ColumnSettings, Penalty
+from distsparse.penalties.base import ColumnSettings, Penalty, require_share
 from distsparse.penalties.separable import SeparablePenalty
 
 
@@ -71,8 +69,7 @@ class L1L2(Penalty):
     separable = True
 
     def __post_init__(self) -> None:
-        if not isinstance(self.l1_ratio, Real) or not 0 <= self.l1_ratio <= 1:
-            raise InputError(f"l1_ratio must lie between 0 and 1, not {self.l1_ratio!r}")
+        require_share(self.l1_ratio)
 
     def bind(self, columns: ColumnSettings) -> SeparablePenalty:
         weight, share = columns.factor * columns.scale, float(self.l1_ratio)

@@ -1,15 +1,13 @@
 """A penalty that is a sum over columns, built from its formulas for one column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from distsparse.arrays import Floats, Indices, Mask
 from distsparse.jit import kernel
-from distsparse.penalties.base import BoundPenalty
-
-_JUST_UNDER_ONE = 1.0 - 1e-15  # so that rounding cannot carry a scaled pull past its limit
+from distsparse.penalties.base import JUST_UNDER_ONE, BoundPenalty
 
 
 class Terms(Protocol):
@@ -41,8 +39,10 @@ class Terms(Protocol):
 class SeparablePenalty(BoundPenalty):
     terms: Any
 
+    screens = True
+
     def at(self, alpha: float) -> "SeparablePenalty":
-        return SeparablePenalty(self.terms._replace(alpha=float(alpha)))
+        return replace(self, terms=self.terms._replace(alpha=float(alpha)))
 
     def take(self, columns: Indices) -> "SeparablePenalty":
         alpha, *arrays = self.terms
@@ -74,6 +74,9 @@ class SeparablePenalty(BoundPenalty):
         flat = np.empty(coef.size, dtype=bool)
         _flat(self.terms, coef, pull, negligible, flat)
         return flat
+
+    def continued(self, coef: Floats, change: Floats) -> Floats:
+        return np.clip(coef + change, *self.pieces(coef)[2:])
 
     def pieces(self, coef: Floats) -> Floats:
         """The four rows of `Terms.piece`."""
@@ -113,9 +116,9 @@ def _dual_scales(terms: Any, coef: Floats, pull: Floats) -> tuple[float, float]:
     for j in range(pull.size):
         size, kink = abs(pull[j]), terms.alpha * terms.kink(j)
         if size > kink:
-            needed = min(needed, _JUST_UNDER_ONE * terms.pull_limit(j, pull[j]) / size)
+            needed = min(needed, JUST_UNDER_ONE * terms.pull_limit(j, pull[j]) / size)
             if coef[j] != (terms.upper[j] if pull[j] > 0.0 else terms.lower[j]):
-                strict = min(strict, _JUST_UNDER_ONE * kink / size)
+                strict = min(strict, JUST_UNDER_ONE * kink / size)
     return needed, min(needed, strict)
 
 

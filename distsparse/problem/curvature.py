@@ -6,6 +6,7 @@ import numpy as np
 
 from distsparse.arrays import Floats
 from distsparse.jit import kernel
+from distsparse.losses.base import Loss, traits
 from distsparse.matrix.block import Weights
 from distsparse.problem.problem import Expansion, Problem
 
@@ -33,12 +34,19 @@ class Curvature(NamedTuple):
 
 
 def guarded_rows(problem: Problem, expansion: Expansion, caution: float) -> Floats:
-    """The curvatures, raised so that no sample alone asks for a step longer than 1 / caution."""
+    """The curvatures, raised so that no sample alone asks for a step longer than 1 / caution.
+
+    A piecewise loss has no unit of length, so there it is the way to where the loss vanishes.
+    """
     if problem.loss.quadratic:
         return problem.weights
     rows = np.empty_like(expansion.curvatures)
     least = 1e-6 * expansion.total_curvature
-    _guard(expansion.curvatures, expansion.slopes, problem.weights, caution, least, rows)
+    slopes = expansion.slopes
+    if traits(problem.loss).piecewise:
+        slopes = np.empty_like(rows)
+        _over_reach(problem.loss, problem.y, problem.weights, expansion.z, slopes)
+    _guard(expansion.curvatures, slopes, problem.weights, caution, least, rows)
     return rows
 
 
@@ -48,7 +56,7 @@ def drift(problem: Problem, old: Weights, new: Floats) -> float:
         return 0.0
     assert not isinstance(old, float)
     change, size = problem.matrix.samples.reduce(np.array(_compare(old, new)))
-    return change / size
+    return change / size if size else 0.0
 
 
 @kernel
@@ -57,6 +65,13 @@ def _guard(
 ) -> None:
     for i in range(rows.size):
         rows[i] = max(curvatures[i], caution * abs(slopes[i]), least * weights[i])
+
+
+@kernel
+def _over_reach(loss: Loss, y: Floats, weights: Floats, z: Floats, slopes: Floats) -> None:
+    for i in range(z.size):
+        value = loss.value(y[i], z[i])
+        slopes[i] = weights[i] * loss.derivative(y[i], z[i]) ** 2 / value if value > 0.0 else 0.0
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Coefficients, with what follows from them computed on first use."""
 
 from distsparse.arrays import Floats
+from distsparse.losses.base import traits
 from distsparse.problem.problem import Expansion, Problem
 
 
@@ -24,6 +25,19 @@ class Point:
         # Not functools.cached_property: in Python 3.11 its lock is shared by all threads' points.
         self._expansion, self._gradient = expansion, gradient
         self._objective: float | None = None
+        self._settled: Point | None = None
+        self._is_settled = False
+
+    def settled(self) -> "Point":
+        """With the best intercept, if the loss's curvature is too patchy to step towards it."""
+        problem = self.problem
+        if not (problem.fit_intercept and traits(problem.loss).piecewise) or self._is_settled:
+            return self
+        if self._settled is None:
+            shift, expansion = problem.settle_intercept(self.expansion.z)
+            self._settled = Point(problem, self.coef, self.intercept + shift, expansion)
+            self._settled._is_settled = True
+        return self._settled
 
     @property
     def expansion(self) -> Expansion:

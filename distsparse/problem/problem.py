@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from distsparse.arrays import Floats, Indices
-from distsparse.losses.base import Loss, expand_loss, total_loss
+from distsparse.losses.base import Loss, expand_loss, loss_bend, total_loss
 from distsparse.matrix.block import Weights
 from distsparse.matrix.sharded import ShardedMatrix
 from distsparse.penalties import BoundPenalty
@@ -44,6 +44,7 @@ class Problem:
     variance: Floats  # their weighted mean squares about `center`; always positive
     row_weights: Weights  # `weights`, as one number if all are equal
     alpha: float = 1.0
+    outputs: int = 1  # if several, the matrix is lifted, and its last columns are any intercepts
 
     def at(self, alpha: float) -> "Problem":
         return replace(self, penalty=self.penalty.at(alpha), alpha=alpha)
@@ -87,18 +88,31 @@ class Problem:
         step = -slope / curvature if self.fit_intercept and curvature > 0.0 else 0.0
         return Expansion(z, loss, slopes, curvatures, slope, curvature, step)
 
+    def prox(self, target: Floats, metric: Floats) -> Floats:
+        """The penalty's `rough_prox`. One that keeps state runs on each process's first thread."""
+        if self.penalty.screens:
+            return self.penalty.rough_prox(target, metric)
+        return self.matrix.comm.once(lambda: self.penalty.rough_prox(target, metric))
+
+    def bend(self, expansion: Expansion, change: Floats) -> Floats:
+        """The change in the slopes for a small change in the predictions."""
+        derivatives = expansion.slopes, expansion.curvatures
+        return loss_bend(self.loss, self.y, self.weights, *derivatives, change)
+
     def settle_intercept(self, z: Floats) -> tuple[float, Expansion]:
         """The shift of all predictions that minimises the loss, by bracketed Newton steps."""
         shift, low, high, reach = 0.0, -np.inf, np.inf, 1.0
         for _ in range(500):
             expansion = self.expand(z + shift)
             step = expansion.intercept_step
-            if abs(step * expansion.total_slope) <= 1e-28 * expansion.loss:
+            if self.fit_intercept and expansion.total_slope and not expansion.total_curvature:
+                step = np.copysign(np.inf, -expansion.total_slope)
+            if abs(step * expansion.total_slope) <= 1e-28 * expansion.loss or shift + step == shift:
                 break
             low, high = (shift, high) if step > 0.0 else (low, shift)
             if not self.loss.quadratic and abs(step) > reach:
                 step, reach = np.copysign(reach, step), 2.0 * reach
-            following = shift + step if low <= shift + step <= high else 0.5 * (low + high)
+            following = shift + step if low < shift + step < high else 0.5 * (low + high)
             if following in (low, high):
                 break
             shift = following

@@ -6,5 +6,6 @@ from distsparse.solvers.choice import SOLVERS
 from distsparse.solvers.fista import Fista
 from distsparse.solvers.hydra import Hydra
 from distsparse.solvers.newton import Newton
+from distsparse.solvers.sdca_admm import SdcaAdmm
 
-__all__ = ["SOLVERS", "Admm", "Fista", "Hydra", "Newton", "Solver"]
+__all__ = ["SOLVERS", "Admm", "Fista", "Hydra", "Newton", "SdcaAdmm", "Solver"]

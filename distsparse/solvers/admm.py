@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from distsparse.problem import Point
-from distsparse.solvers.admm_consensus import consensus_steps
+from distsparse.solvers.admm_consensus import NewtonLocal, consensus_steps
 from distsparse.solvers.admm_sharing import sharing_steps
-from distsparse.solvers.base import Solver, Step, Workspace
+from distsparse.solvers.base import Solver, Step, Task, Workspace
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,12 @@ class Admm(Solver):
     layouts = ("samples", "features")
     general_layouts = ("samples",)
 
+    def obstacle(self, task: Task, layout: str) -> str | None:
+        if layout == "features" and task.outputs > 1 and task.loss.classifies:
+            return "fit more than two classes on shard_by='features'"
+        return super().obstacle(task, layout)
+
     def steps(self, start: Point, workspace: Workspace) -> Iterator[Step]:
         if start.problem.matrix.layout == "samples":
-            return consensus_steps(start)
+            return consensus_steps(start, NewtonLocal)
         return sharing_steps(start, workspace.rng)

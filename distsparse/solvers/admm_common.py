@@ -3,12 +3,13 @@
 import math
 
 from distsparse.arrays import Floats
+from distsparse.losses.base import traits
 from distsparse.problem import Curvature, Point
-from distsparse.problem.curvature import drift
+from distsparse.problem.curvature import drift, guarded_rows
 from distsparse.solvers.anderson import History, extrapolate
 
 _EVENNESS = 0.3  # the share of the mean curvature that every row gets, so that no rho is tiny
-_STALE = 0.1
+_STALE, _CAUTION = 0.1, 0.02
 
 
 def curvature_for_rho(point: Point, current: Curvature | None = None) -> Curvature:
@@ -17,7 +18,12 @@ def curvature_for_rho(point: Point, current: Curvature | None = None) -> Curvatu
     if problem.loss.quadratic:
         return current or Curvature.of_data(problem)
     expansion = point.expansion
-    rows = expansion.curvatures + _EVENNESS * expansion.total_curvature * problem.weights
+    rows = expansion.curvatures
+    if traits(problem.loss).piecewise:  # its zone may hold few rows or none
+        rows = guarded_rows(problem, expansion, _CAUTION)
+        rows = rows + _EVENNESS * problem.matrix.samples.sum(rows.sum()) * problem.weights
+    else:
+        rows = rows + _EVENNESS * expansion.total_curvature / problem.outputs * problem.weights
     if current and drift(problem, current.rows, rows) <= _STALE:
         return current
     return Curvature.under(problem, rows)

@@ -5,8 +5,9 @@ Vectors here hold the coefficients and then the intercept of the centred columns
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -23,17 +24,14 @@ _NEWTON_STEPS, _CG_STEPS, _CG_REDUCTION = 5, 10, 0.03
 _TRUSTED_MOVE = 0.5  # a quadratic model of the loss holds for predictions that move less
 
 
-class _Local:
+class Centred:
     """One rank's share of the loss, in the centred coordinates."""
 
     def __init__(self, point: Point, curvature: Curvature) -> None:
-        problem, rows = point.problem, point.expansion.curvatures
+        problem = point.problem
         ranks, self.center = problem.matrix.comm.size, curvature.center
         self.problem = replace(problem, matrix=problem.matrix.alone())
         self.rho = np.append(problem.penalty.metric(curvature.diagonal), curvature.total) / ranks
-        own = Curvature.under(self.problem, rows)
-        self._inverse = hessian_inverse(self.problem, rows, own.center, own.diagonal, self.rho[:-1])
-        self._lift_stiffness = own.total + self.rho[-1]
 
     def join(self, coef: Floats, intercept: float) -> Floats:
         return np.append(coef, intercept + self.center @ coef)
@@ -49,8 +47,39 @@ class _Local:
         total = slopes.sum() if self.problem.fit_intercept else 0.0
         return np.append(self.problem.matrix.rmatvec(slopes) - total * self.center, total)
 
-    def prox(self, target: Floats, vector: Floats) -> Floats:
-        """Roughly minimise loss + rho (. - target)^2 / 2 by damped Newton steps from `vector`."""
+
+class Local(Protocol):
+    """A `Centred` that can solve its local problem. Its state is linear, so it can be mixed."""
+
+    def start(self, point: Point) -> Floats: ...
+
+    def adopt(self, other: Centred, state: Floats) -> Floats:
+        """Another's state, after the curvature has changed."""
+
+    def solve(self, target: Floats, state: Floats) -> tuple[Floats, Floats]:
+        """Roughly minimise loss + rho (. - target)^2 / 2, and give the next state too."""
+
+
+class NewtonLocal(Centred):
+    """Damped Newton steps. Its state is the last solution."""
+
+    def __init__(self, point: Point, curvature: Curvature) -> None:
+        super().__init__(point, curvature)
+        own = Curvature.under(self.problem, rows := point.expansion.curvatures)
+        self._inverse = hessian_inverse(self.problem, rows, own.center, own.diagonal, self.rho[:-1])
+        self._lift_stiffness = own.total + self.rho[-1]
+
+    def start(self, point: Point) -> Floats:
+        return self.join(point.coef, point.intercept)
+
+    def adopt(self, other: Centred, state: Floats) -> Floats:
+        return self.join(*other.split(state))
+
+    def solve(self, target: Floats, state: Floats) -> tuple[Floats, Floats]:
+        own = self._prox(target, state)
+        return own, own
+
+    def _prox(self, target: Floats, vector: Floats) -> Floats:
         problem, rho = self.problem, self.rho
         z = problem.predict(*self.split(vector))
         for _ in range(_NEWTON_STEPS):
@@ -70,7 +99,9 @@ class _Local:
 
     def _newton_step(self, here: Expansion, pull: Floats) -> Floats:
         return conjugate_gradients(
-            lambda step: self.backward(here.curvatures * self.forward(step)) + self.rho * step,
+            lambda step: (
+                self.backward(self.problem.bend(here, self.forward(step))) + self.rho * step
+            ),
             pull - self.backward(here.slopes),
             lambda residual: np.append(
                 self._inverse(residual[:-1]), residual[-1] / self._lift_stiffness
@@ -81,18 +112,18 @@ class _Local:
         )
 
 
-def consensus_steps(start: Point) -> Iterator[Step]:
+def consensus_steps(start: Point, make: Callable[[Point, Curvature], Local]) -> Iterator[Step]:
     problem, point = start.problem, start
     comm, size = problem.matrix.comm, start.coef.size + 1
     curvature = curvature_for_rho(start)
-    local = _Local(start, curvature)
-    own = local.join(start.coef, start.intercept)
-    anchor = own - local.backward(start.expansion.slopes) / local.rho
+    local: Any = make(start, curvature)
+    state, agreed = local.start(start), local.join(start.coef, start.intercept)
+    anchor = agreed - local.backward(start.expansion.slopes) / local.rho
     mean = comm.allreduce(anchor) / comm.size
-    accelerator = Accelerator(_DEPTH, 3 * size, size)
+    accelerator = Accelerator(_DEPTH, 2 * size + state.size, size)
     for rounds in itertools.count():
         agreed = mean.copy()
-        agreed[:-1] = problem.penalty.prox(mean[:-1], comm.size * local.rho[:-1])
+        agreed[:-1] = problem.prox(mean[:-1], comm.size * local.rho[:-1])
         point = Point(problem, *local.split(agreed))
         if rounds:
             yield Step(point, accelerator.distance)
@@ -101,17 +132,19 @@ def consensus_steps(start: Point) -> Iterator[Step]:
             is_time_to_review(rounds)
             and (new := curvature_for_rho(point, curvature)) is not curvature
         ):
-            old, local, curvature = local, _Local(point, new), new
+            old, local, curvature = local, make(point, new), new
             # The dual variables keep their meaning while rho and the centring change.
             dual = old.rho * (anchor - agreed)
             dual[:-1] += dual[-1] * (old.center - local.center)
-            agreed, own = local.join(*old.split(agreed)), local.join(*old.split(own))
+            agreed, state = local.join(*old.split(agreed)), local.adopt(old, state)
             anchor = agreed + dual / local.rho
-            accelerator = Accelerator(_DEPTH, 3 * size, size)
+            accelerator = Accelerator(_DEPTH, 2 * size + state.size, size)
 
-        own = local.prox(2.0 * agreed - anchor, own)
+        own, state = local.solve(2.0 * agreed - anchor, state)
         anchor = anchor + _RELAXATION * (own - agreed)
         record(accelerator.history, (own - agreed) * np.sqrt(local.rho))
         summed = comm.allreduce(np.concatenate([anchor, accelerator.history.newest]))
-        state = np.concatenate([anchor, own, summed[:size] / comm.size])
-        anchor, own, mean = accelerator.following(state, summed[size:]).reshape(3, size)
+        joined = np.concatenate([anchor, summed[:size] / comm.size, state])
+        anchor, mean, state = np.split(
+            accelerator.following(joined, summed[size:]), [size, 2 * size]
+        )

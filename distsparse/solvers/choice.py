@@ -6,14 +6,16 @@ from distsparse.data.budget import Budget, least_bytes
 from distsparse.data.survey import Survey
 from distsparse.errors import InputError
 from distsparse.matrix.sharded import LAYOUTS, MAX_GRAM_COLUMNS, Layout
-from distsparse.penalties import Penalty
 from distsparse.solvers.admm import Admm
-from distsparse.solvers.base import Solver
+from distsparse.solvers.base import Solver, Task
 from distsparse.solvers.fista import Fista
 from distsparse.solvers.hydra import Hydra
 from distsparse.solvers.newton import Newton
+from distsparse.solvers.sdca_admm import SdcaAdmm
 
-SOLVERS: dict[str, type[Solver]] = {kind.name: kind for kind in (Newton, Hydra, Fista, Admm)}
+SOLVERS: dict[str, type[Solver]] = {
+    kind.name: kind for kind in (Newton, Hydra, Fista, Admm, SdcaAdmm)
+}
 
 Choice = tuple[Solver, Layout]
 
@@ -21,15 +23,7 @@ _FEW_COLUMNS = 1000  # up to here a sparse matrix's Gram matrix is quick to form
 _SATURATED = 0.9  # the most non-zeros that a path comes to in practice, over the rows
 
 
-def _options(solvers: list[Solver], penalty: Penalty) -> list[Choice]:
-    return [
-        (solver, layout)
-        for solver in solvers
-        for layout in (solver.layouts if penalty.separable else solver.general_layouts)
-    ]
-
-
-def possible_choices(solver: Any, shard_by: Any, penalty: Penalty) -> list[Choice]:
+def possible_choices(solver: Any, shard_by: Any, task: Task) -> list[Choice]:
     """What the settings leave open, best first where the data give no other reason."""
     if shard_by not in ("auto", *LAYOUTS):
         raise InputError(f"shard_by must be 'auto', 'samples' or 'features', not {shard_by!r}")
@@ -39,32 +33,48 @@ def possible_choices(solver: Any, shard_by: Any, penalty: Penalty) -> list[Choic
     elif not (named := [each for each in every if solver in ("auto", each.name)]):
         names = ", ".join(map(repr, ["auto", *SOLVERS]))
         raise InputError(f"solver must be one of {names} or a solver's settings, not {solver!r}")
-    options = _options(named, penalty)
-    if allowed := [option for option in options if shard_by in ("auto", option[1])]:
+
+    def options(solvers: list[Solver], layouts: Any) -> list[Choice]:
+        return [(own, axis) for own in solvers for axis in layouts if not own.obstacle(task, axis)]
+
+    layouts = LAYOUTS if shard_by == "auto" else (shard_by,)
+    if allowed := options(named, layouts):
         return allowed
-    working = [o for o in _options(every, penalty) if shard_by in ("auto", o[1])] or options
-    other, layout = (working or _options(every, penalty))[0]
-    name = solver.name if isinstance(solver, Solver) else solver
-    obstacle = f"work on shard_by={shard_by!r}" if options else "take a non-separable penalty"
+    other, layout = (options(every, layouts) or options(every, LAYOUTS))[0]
+    obstacle = named[0].obstacle(task, named[0].layouts[0] if shard_by == "auto" else shard_by)
     raise InputError(
-        f"solver {name!r} cannot {obstacle} with {type(penalty).__name__}; "
+        f"solver {getattr(solver, 'name', solver)!r} cannot {obstacle} with "
+        f"{type(task.loss).__name__} and {type(task.penalty).__name__}; "
         f"solver={other.name!r} with shard_by={layout!r} can"
     )
 
 
-def choose(choices: list[Choice], found: Survey, budget: Budget, ranks: int, tracks: int) -> Choice:
-    """Leave arrays where they lie. Shard by features where Newton's Gram matrix would not serve."""
+def choose(
+    choices: list[Choice],
+    task: Task,
+    found: Survey,
+    size: tuple[int, int],
+    budget: Budget,
+    ranks: int,
+    tracks: int,
+) -> Choice:
+    """Leave arrays where they lie. Shard by features where Newton's Gram matrix would not serve.
+
+    `size` counts the predictions and the coefficients.
+    """
     n_rows, n_columns = found.shape
-    needs = {layout: least_bytes(found.shape, layout, ranks, tracks) for layout in LAYOUTS}
+    needs = {layout: least_bytes(size, layout, ranks, tracks) for layout in LAYOUTS}
     fits = {layout: needs[layout] <= budget.rank for layout in LAYOUTS}
     # Ranks that share a stored band of rows would each read all of it.
     few_bands = found.shared and len({top for (top, _), _ in found.shared}) < ranks
-    gram = fits["samples"] and budget.room(found.shape, "samples", ranks, tracks).gram_columns(
+    gram = fits["samples"] and budget.room(size, "samples", ranks, tracks).gram_columns(
         budget.threads
     )
     is_large = n_rows > MAX_GRAM_COLUMNS or 3 * found.nbytes > budget.rank * ranks
     is_cramped = (few_bands and is_large) or gram < _SATURATED * min(n_rows, MAX_GRAM_COLUMNS)
     wide = n_columns > _FEW_COLUMNS and bool(found.sparse or (is_cramped and n_columns > n_rows))
+    if task.outputs > 1:  # Newton's Gram matrix would hold each column once for every output
+        wide = wide or n_columns > n_rows
     if choices[0][0].name in ("admm", "fista"):  # they send the axis that they do not split
         wide = wide or n_columns > n_rows
     preferred, lying = "features" if wide else "samples", () if found.schema else found.lying

@@ -1,51 +1,15 @@
-"""The one coordinate-descent sweep, for any quadratic model and any separable penalty."""
+"""Coordinate or block descent on a rank's own columns of X."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from distsparse.arrays import Floats, Indices, aligned
 from distsparse.jit import entry, kernel, method
 from distsparse.matrix.block import Weights
-from distsparse.penalties import BoundPenalty
-from distsparse.penalties.separable import SeparablePenalty, Terms
 from distsparse.problem import Curvature, Problem
-
-
-class Quadratic(Protocol):
-    """A NamedTuple with `jit.method`s. `state` is linear in the coefficients and gives slopes."""
-
-    @property
-    def diagonal(self) -> Floats: ...
-
-    def slope(self, j: int, coef: float, state: Floats) -> float: ...
-
-    def move(self, j: int, change: float, state: Floats) -> None: ...
-
-
-@kernel
-def sweep(
-    model: Quadratic, terms: Terms, order: Indices, coef: Floats, state: Floats, every: bool
-) -> float:
-    """Minimise over each coefficient in turn, or each non-zero one. Returns the squared move."""
-    moved = 0.0
-    for k in range(order.size):
-        j = order[k]
-        old = coef[j]
-        if every or old != 0.0:
-            diagonal = model.diagonal[j]
-            coef[j] = terms.term_prox(j, old - model.slope(j, old, state) / diagonal, diagonal)
-            change = coef[j] - old
-            if change != 0.0:
-                model.move(j, change, state)
-                moved += diagonal * change * change
-    return moved
-
-
-def terms_of(penalty: BoundPenalty) -> Terms:
-    assert isinstance(penalty, SeparablePenalty)
-    return penalty.terms
+from distsparse.solvers.sweeps import sweep, sweeper_for, units
 
 
 class _OnData(NamedTuple):
@@ -63,6 +27,10 @@ class _OnData(NamedTuple):
         return self.columns.column_dot(self.places[j], state) - self.center[j] * state[-1]
 
     @method
+    def response(self, j: int, change: float, state: Floats) -> float:
+        return self.slope(j, change, state)
+
+    @method
     def move(self, j: int, change: float, state: Floats) -> None:
         self.columns.column_add(self.places[j], change, self.rows, state)
         state[-1] += change * self.center[j] * self.total
@@ -72,21 +40,27 @@ class LocalDescent:
     """Passes over a rank's own columns. Acceleration needs the same order every round."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        self._block, self._terms = problem.matrix.block.by_column(), terms_of(problem.penalty)
-        self._turns = rng.permutation(problem.columns.size)
-        self._places = np.empty_like(self._turns)
+        self._block, self._penalty = problem.matrix.block.by_column(), problem.penalty
+        self._units = units(problem.penalty, problem.columns.size)
+        self._turns = rng.permutation(self._units.max(initial=-1) + 1)
+        self._places = np.empty_like(self._units)
         self._resident = None if self._block.is_streamed else list(self._strips())
+        self._curvature: Curvature | None = None
 
     def _strips(self) -> Iterator[tuple[Any, Indices]]:
-        for columns, strip in self._block.strips():
-            self._places[columns] = np.arange(columns.size)
-            yield strip.columns, columns[np.argsort(self._turns[columns])]
+        is_grouped = self._turns.size < self._units.size
+        for held, columns in self._block.strips(self._units if is_grouped else None):
+            self._places[held] = np.arange(held.size)
+            own = np.unique(self._units[held]) if is_grouped else self._units[held]
+            yield columns, own[np.argsort(self._turns[own])]
 
     def __call__(
         self, curvature: Curvature, slopes: Floats, coef: Floats, passes: int, change: Floats
     ) -> Floats:
         """New coefficients. `change` gets their effect on the predictions, columns centred."""
         state, new = aligned(slopes.size + 1), coef.copy()
+        if curvature is not self._curvature:
+            self._curvature, self._sweeper = curvature, sweeper_for(self._penalty, state.size)
         before = _begin(slopes, state)
         # A strip from disk gets all its passes while it is at hand.
         laps, repeats = (1, passes) if self._resident is None else (passes, 1)
@@ -94,7 +68,7 @@ class LocalDescent:
             for columns, order in self._resident or self._strips():
                 model = _OnData(columns, self._places, *curvature)
                 for repeat in range(repeats):
-                    sweep(model, self._terms, order, new, state, lap + repeat == 0)
+                    sweep(self._sweeper, model, order, new, state, lap + repeat == 0)
         _finish(curvature.rows, slopes, state, (state[-1] - before) / curvature.total, change)
         return new
 

@@ -24,7 +24,7 @@ class Fista(Solver):
         problem, point, ahead = start.problem, start, start
         matrix, center = problem.matrix, problem.center
         metric = problem.penalty.metric(problem.variance)
-        stiffness, momentum = workspace.kept or start.expansion.total_curvature, 1.0
+        stiffness, momentum = workspace.kept or start.expansion.total_curvature or 1.0, 1.0
         while True:
             # The intercept's coordinate is the mean prediction, which centred columns leave alone.
             here = ahead.expansion
@@ -33,7 +33,7 @@ class Fista(Solver):
             stiffness = max(_RELAX * stiffness, 1e-200)
             while True:
                 scaled = stiffness * metric
-                coef = problem.penalty.prox(ahead.coef - gradient / scaled, scaled)
+                coef = problem.prox(ahead.coef - gradient / scaled, scaled)
                 move, lift = coef - ahead.coef, -mean_slope / stiffness
                 local = [
                     center @ move,

@@ -12,7 +12,7 @@ from distsparse.errors import InputError
 from distsparse.problem import Curvature, Point
 from distsparse.problem.curvature import drift, guarded_rows
 from distsparse.solvers.anderson import History, extrapolate, record
-from distsparse.solvers.base import NO_WORSE, Solver, Step, Workspace, require_count
+from distsparse.solvers.base import NO_WORSE, Solver, Step, Task, Workspace, require_count
 from distsparse.solvers.coordinate_descent import LocalDescent
 from distsparse.solvers.hydra_sampled import sampled_steps
 
@@ -44,6 +44,7 @@ class Hydra(Solver):
 
     name = "hydra"
     layouts = ("features",)
+    descends = True
 
     def __post_init__(self) -> None:
         require_count("local_passes", self.local_passes)
@@ -58,6 +59,12 @@ class Hydra(Solver):
             )
         if self.tau and self.local_passes:
             raise InputError("give local_passes for the default method or tau for the sampled one")
+
+    def obstacle(self, task: Task, layout: str) -> str | None:
+        is_plain = task.penalty.separable and task.penalty.convex
+        if self.tau and not (is_plain and np.isfinite(task.loss.max_curvature)):
+            return "sample columns with tau"
+        return super().obstacle(task, layout)
 
     def steps(self, start: Point, workspace: Workspace) -> Iterator[Step]:
         if self.tau:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from distsparse.arrays import Floats, Indices
+from distsparse.losses.base import traits
+from distsparse.penalties import BoundPenalty
 from distsparse.problem import Curvature, Point
 from distsparse.problem.curvature import drift, guarded_rows
 from distsparse.solvers.base import NO_WORSE, Solver, Step, Workspace, require_count
@@ -19,6 +21,7 @@ _STALE = 0.1
 # while the Gram matrix is being extended anyway, and those worth keeping in it.
 _MOVABLE, _ADDED, _KEPT = 0.95, 0.9, 0.75
 _FEW_NEW, _LEAST_NEW = 64, 16
+_OVERFLOW = 1.05  # whole groups may go a little past the limit
 _BOLD, _CAUTIOUS = 0.02, 0.25
 
 
@@ -32,7 +35,8 @@ class Newton(Solver):
     max_gram_columns: int | None = None
 
     name = "newton"
-    layouts = ("samples",)
+    layouts = general_layouts = ("samples",)
+    descends = True
 
     def __post_init__(self) -> None:
         require_count("max_gram_columns", self.max_gram_columns)
@@ -44,9 +48,11 @@ class Newton(Solver):
             np.array([matrix.block.shape[0], matrix.block.stored])
         )
         limit = self.max_gram_columns or matrix.affordable_gram_columns(stored)
+        if not (self.max_gram_columns or traits(start.problem.loss).separable):
+            limit = 0  # a Gram matrix for each class would miss how the classes compete
         stepper = _Stepper(memory, limit, n_rows)
         while True:
-            if following := stepper.step(point, workspace.shortfall):
+            if following := stepper.step(point.settled(), workspace.shortfall):
                 yield following
                 point = following.point
             elif not stepper.distrust():
@@ -69,13 +75,17 @@ class _Stepper:
 
     def step(self, point: Point, shortfall: float) -> Step | None:
         problem, expansion = point.problem, point.expansion
-        urge = problem.matrix.features.agree(problem.penalty.entry_alphas(-point.gradient))
-        urge = np.where(point.coef != 0.0, np.inf, urge / (problem.alpha or 1e-300))
+        penalty, pull, urge = problem.penalty, -point.gradient, np.full(point.coef.size, np.inf)
+        if penalty.screens:
+            urge = problem.matrix.features.agree(penalty.entry_alphas(pull))
+            urge = np.where(
+                penalty.greatest(point.coef != 0), np.inf, urge / (problem.alpha or 1e-300)
+            )
         rows = guarded_rows(problem, expansion, self._caution)
-        free = _most_urgent(urge, _MOVABLE)
-        on_gram = min(free.size, int(np.count_nonzero(point.coef)) + _LEAST_NEW) <= self._limit
-        if on_gram:
-            free = _most_urgent(urge, _MOVABLE, self._limit)
+        free = _most_urgent(penalty, urge, _MOVABLE)
+        if free.size > self._limit >= np.count_nonzero(np.isinf(urge)) + _LEAST_NEW:
+            free = _most_urgent(penalty, urge, _MOVABLE, self._limit)
+        if on_gram := bool(self._limit and free.size <= _OVERFLOW * self._limit):
             coef, center = self._on_gram(point, rows, urge, free, shortfall)
         else:
             free = np.flatnonzero(urge > _MOVABLE)
@@ -137,10 +147,9 @@ class _Stepper:
         held = gram.slots(problem.columns) >= 0
         if not held[free].all():
             wanted = held & (urge > _KEPT)
-            wanted[_most_urgent(urge, _ADDED)] = True
-            chosen = _strongest(
-                np.flatnonzero(wanted), urge, max(self._limit, problem.matrix.gram_limit)
-            )
+            wanted[_most_urgent(problem.penalty, urge, _ADDED)] = True
+            most = max(self._limit, problem.matrix.gram_limit)
+            chosen = np.union1d(_strongest(np.flatnonzero(wanted), urge, most), free)
             gram.rebuild(problem, chosen[held[chosen]], chosen[~held[chosen]])
         slots = gram.slots(problem.columns[free])
         # A model is worth solving only as far as it is right, and as far as the gap requires.
@@ -163,10 +172,14 @@ class _Stepper:
         return coef, self._curvature.center[free]
 
 
-def _most_urgent(urge: Floats, least: float, limit: float = math.inf) -> Indices:
+def _most_urgent(
+    penalty: BoundPenalty, urge: Floats, least: float, limit: float = math.inf
+) -> Indices:
     """Columns with an urge above `least`. Far from the optimum most would enter only to leave."""
     moving = int(np.count_nonzero(np.isinf(urge)))
-    return _strongest(np.flatnonzero(urge > least), urge, int(min(2 * moving + _FEW_NEW, limit)))
+    most, chosen = int(min(2 * moving + _FEW_NEW, limit)), np.zeros(urge.size, dtype=bool)
+    chosen[_strongest(np.flatnonzero(urge > least), urge, most)] = True
+    return np.flatnonzero(penalty.greatest(chosen))
 
 
 def _strongest(chosen: Indices, urge: Floats, most: int) -> Indices:

@@ -3,6 +3,7 @@
 The matrix may be stale and in float32: it only steers, while gradients and the gap are exact.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from distsparse.arrays import Array, Floats, Indices
 from distsparse.jit import kernel, method
 from distsparse.penalties.separable import SeparablePenalty
 from distsparse.problem import Curvature, Point, Problem
-from distsparse.solvers.subproblem import Subproblem
+from distsparse.solvers.subproblem import Subproblem, gradient_steps
 
 _DAMPING = {np.float32: 1e-6, np.float64: 1e-13}  # covers the rounding of a singular matrix
 _FACE_STEPS = 12
@@ -29,7 +30,11 @@ class _OnGram(NamedTuple):
 
     @method
     def slope(self, j: int, coef: float, state: Floats) -> float:
-        return self.gradient[j] + self.spread[j] * state[j]
+        return self.gradient[j] + self.response(j, coef, state)
+
+    @method
+    def response(self, j: int, change: float, state: Floats) -> float:
+        return self.spread[j] * state[j]
 
     @method
     def move(self, j: int, change: float, state: Floats) -> None:
@@ -64,7 +69,9 @@ class GramModel:
         if problem.loss.quadratic:
             total, center, diagonal = 1.0, problem.center[new], problem.variance[new]
         else:
-            _, total, center, diagonal = Curvature.under(problem.take(new), self.rows)
+            _, total, center, diagonal = Curvature.under(
+                problem.take(new, problem.penalty), self.rows
+            )
         self.columns = problem.columns[chosen]
         self._center = np.concatenate([self._center[slots], center])
         self._spread = np.concatenate([self._spread[slots], np.sqrt(diagonal)])
@@ -89,17 +96,24 @@ class GramModel:
         """The model's best coefficients for the problem's columns `free`, which lie at `slots`."""
         gram = np.empty((slots.size, slots.size), self.dtype)
         _gather(self._gram, slots, gram)
-        spread, penalty = self._spread[slots], point.problem.penalty.take(free)
-        assert isinstance(penalty, SeparablePenalty)
+        spread, penalty = self._spread[slots], point.problem.penalty
         diagonal = spread**2 * gram.diagonal()
         model = _OnGram(gram, spread, diagonal, point.coef[free], point.gradient[free])
-        subproblem = Subproblem(model, penalty.terms, slots.size)
+        if not penalty.screens:
+            return gradient_steps(partial(_apply, gram, spread), model, penalty, reduction)
+        subproblem = Subproblem(model, penalty := penalty.take(free), slots.size)
         # Sweep for about as long as a factorisation takes, then factorise.
         for _ in range(_FACE_STEPS):
             if subproblem.descend(reduction, 40 + slots.size // 16):
                 break
-            _step_on_face(subproblem, penalty)
+            if isinstance(penalty, SeparablePenalty):
+                _step_on_face(subproblem, penalty)
         return subproblem.coef
+
+
+def _apply(gram: Array, spread: Floats, move: Floats) -> Floats:
+    size = np.abs(scaled := spread * move).max() + 1e-300  # keeps float32 in range
+    return size * spread * (gram @ (scaled / size).astype(gram.dtype))
 
 
 def _step_on_face(subproblem: Subproblem, penalty: SeparablePenalty) -> None:

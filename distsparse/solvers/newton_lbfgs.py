@@ -7,8 +7,7 @@ import numpy as np
 from distsparse.arrays import Floats, Indices
 from distsparse.jit import method
 from distsparse.problem import Point
-from distsparse.solvers.coordinate_descent import terms_of
-from distsparse.solvers.subproblem import Subproblem
+from distsparse.solvers.subproblem import Subproblem, gradient_steps
 
 _MEMORY = 30
 _SWEEPS = 100
@@ -26,7 +25,11 @@ class _LowRank(NamedTuple):
 
     @method
     def slope(self, j: int, coef: float, state: Floats) -> float:
-        row, total = self.left[j], self.gradient[j] + self.base[j] * (coef - self.start[j])
+        return self.gradient[j] + self.response(j, coef - self.start[j], state)
+
+    @method
+    def response(self, j: int, change: float, state: Floats) -> float:
+        row, total = self.left[j], self.base[j] * change
         for k in range(row.size):
             total -= row[k] * state[k]
         return total
@@ -90,6 +93,10 @@ class LbfgsModel:
         )
         own = np.maximum(base - np.einsum("ij,ij->i", left, right), 1e-10 * base)
         model = _LowRank(base, left, right, own, point.coef[free], point.gradient[free])
-        subproblem = Subproblem(model, terms_of(point.problem.penalty.take(free)), right.shape[1])
+        if not (penalty := point.problem.penalty).screens:
+            return gradient_steps(
+                lambda x: base * x - left @ (x @ right), model, penalty, reduction
+            )
+        subproblem = Subproblem(model, penalty.take(free), right.shape[1])
         subproblem.descend(reduction, _SWEEPS)
         return subproblem.coef

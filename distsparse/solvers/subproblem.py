@@ -1,17 +1,19 @@
 """Minimising a small quadratic model plus the penalty, without touching the data."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
 from distsparse.arrays import Floats, Indices
 from distsparse.jit import inline, kernel
-from distsparse.penalties.separable import Terms
+from distsparse.penalties import BoundPenalty
 from distsparse.solvers.anderson import History, extrapolate, record
-from distsparse.solvers.coordinate_descent import Quadratic, sweep
+from distsparse.solvers.sweeps import Quadratic, Sweeper, sweep, sweeper_for, units
 
 _DEPTH = 10
+_GRADIENT_STEPS, _RELAX = 3000, 0.95
 
 
 class Model(Quadratic, Protocol):
@@ -23,11 +25,14 @@ class Model(Quadratic, Protocol):
 class Subproblem:
     """Accelerated coordinate descent that can be resumed. It never returns a worse point."""
 
-    def __init__(self, model: Any, terms: Terms, state_size: int) -> None:
-        self.model, self.terms, count = model, terms, model.start.size
+    def __init__(self, model: Any, penalty: BoundPenalty, state_size: int) -> None:
+        self.model, self._sweeper, count = model, sweeper_for(penalty, state_size), model.start.size
         self._best = np.concatenate([model.start, np.zeros(state_size)])
         self.coef, self.state = self._best[:count], self._best[count:]
-        self._order, self._scratch = np.arange(count), np.empty(count)
+        self._order, self._scratch = (
+            np.arange(units(penalty, count).max(initial=-1) + 1),
+            np.empty(count),
+        )
         self._history = History.empty(_DEPTH, self._best.size, count)
         self._first_move = -1.0
 
@@ -36,38 +41,64 @@ class Subproblem:
         trial, self._history.recorded[0] = self._best.copy(), 0
         arguments = self._order, self._history, self._best, trial, self._scratch
         self._first_move, last = _descend(
-            self.model, self.terms, *arguments, self._first_move, reduction**2, sweeps
+            self.model, self._sweeper, *arguments, self._first_move, reduction**2, sweeps
         )
         return last <= reduction**2 * self._first_move
 
     def offer(self, coef: Floats) -> bool:
         """Move to `coef` if that is an improvement."""
         trial = self._best.copy()
-        if better := _try(self.model, self.terms, coef, self._best, trial):
+        if better := _try(self.model, self._sweeper, coef, self._best, trial):
             self._best[:] = trial
         return better
 
 
+def gradient_steps(
+    apply: Callable[[Floats], Floats], model: Any, penalty: BoundPenalty, reduction: float
+) -> Floats:
+    """For a penalty that has only a prox: FISTA, on a model whose Hessian is `apply`."""
+    metric, stiffness, momentum, goal = penalty.metric(model.diagonal), 1.0, 1.0, -1.0
+    coef = ahead = model.start
+    slopes = slopes_ahead = model.gradient
+    for _ in range(_GRADIENT_STEPS):
+        new = penalty.rough_prox(ahead - slopes_ahead / (stiffness * metric), stiffness * metric)
+        move = new - ahead
+        bend, size = apply(move), stiffness * float(metric @ move**2)
+        if move @ bend > size * (1.0 + 1e-4):
+            stiffness *= 2.0
+            continue
+        previous = 1.0 if (new - coef) @ (metric * move) < 0.0 else momentum
+        momentum = 0.5 + math.sqrt(0.25 + previous**2)
+        reach, new_slopes = (previous - 1.0) / momentum, slopes_ahead + bend
+        ahead, slopes_ahead = new + reach * (new - coef), new_slopes + reach * (new_slopes - slopes)
+        coef, slopes = new, new_slopes
+        if goal < 0.0:
+            goal = max(reduction**2 * size, 1e-30 * float(metric @ coef**2))
+        if size <= goal:
+            break
+        stiffness = max(_RELAX * stiffness, min(stiffness, 1.0))
+    return coef
+
+
 @kernel
-def _gain(model: Model, terms: Terms, old: Floats, new: Floats) -> float:
+def _gain(model: Model, sweeper: Sweeper, old: Floats, new: Floats) -> float:
     """How far the objective falls between two joined vectors, summed in differences."""
-    count, gain = model.start.size, 0.0
+    count = model.start.size
+    gain = sweeper.fall(old, new, count)
     for j in range(count):
         if new[j] != old[j]:
             slopes = model.slope(j, old[j], old[count:]) + model.slope(j, new[j], new[count:])
-            before, after = terms.term(j, old[j]), terms.term(j, new[j])
-            # The margin is the penalty's rounding, which would hide the last small gains.
-            gain += (before - after) - 0.5 * slopes * (new[j] - old[j]) + 1e-15 * before
+            gain -= 0.5 * slopes * (new[j] - old[j])
     return gain
 
 
 @kernel
-def _try(model: Model, terms: Terms, coef: Floats, best: Floats, trial: Floats) -> bool:
+def _try(model: Model, sweeper: Sweeper, coef: Floats, best: Floats, trial: Floats) -> bool:
     for j in range(coef.size):
         if coef[j] != trial[j]:
             model.move(j, coef[j] - trial[j], trial[coef.size :])
             trial[j] = coef[j]
-    return _gain(model, terms, best, trial) > 0.0
+    return _gain(model, sweeper, best, trial) > 0.0
 
 
 @inline
@@ -79,7 +110,7 @@ def _copy(source: Floats, target: Floats) -> None:
 @kernel
 def _descend(
     model: Model,
-    terms: Terms,
+    sweeper: Sweeper,
     order: Indices,
     history: History,
     best: Floats,
@@ -89,12 +120,12 @@ def _descend(
     squared_reduction: float,
     sweeps: int,
 ) -> tuple[float, float]:
-    coef, state, last = trial[: order.size], trial[order.size :], math.inf
+    coef, state, last = trial[: residual.size], trial[residual.size :], math.inf
     for _ in range(sweeps):
         _copy(coef, residual)
-        moved = sweep(model, terms, order, coef, state, order.size > 0)
+        moved = sweep(sweeper, model, order, coef, state, order.size > 0)
         first = moved if first < 0.0 else first
-        if history.recorded[0] > 1 and not _gain(model, terms, best, trial) >= 0.0:
+        if history.recorded[0] > 1 and not _gain(model, sweeper, best, trial) >= 0.0:
             _copy(best, trial)
             history.recorded[0] = 0
             continue
@@ -102,7 +133,7 @@ def _descend(
         last = moved
         if last <= squared_reduction * first:
             break
-        for j in range(order.size):
+        for j in range(residual.size):
             residual[j] = (coef[j] - residual[j]) * math.sqrt(model.diagonal[j])
         record(history, residual)
         extrapolate(history, trial)

@@ -1,0 +1,233 @@
+"""Penalties of the form h(x) + sum_g radius_g |D_g x| in x = scale * w, h being L1 and bounds."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from distsparse.arrays import Floats, Indices
+from distsparse.penalties.banded import Saddle
+from distsparse.penalties.base import JUST_UNDER_ONE, BoundPenalty, ColumnSettings, Penalty
+from distsparse.penalties.chain import chain_prox
+from distsparse.penalties.elastic_net import L1L2
+from distsparse.penalties.links import Links, dual_ascent, fuse
+from distsparse.penalties.routing import Routing, is_banded, is_graph, routing_of
+from distsparse.penalties.separable import SeparablePenalty
+
+_EXACT, _WARM = (0.0, 1_000_000), (1e-3, 2000)  # the residual's reduction, and the most iterations
+_LEAST_METRIC = 0.01  # of the median: a nearly weightless column would all but cut the graph
+_NEARLY_EVEN = 100.0
+
+
+class _Shape:
+    """What follows from D alone."""
+
+    def __init__(self, matrix: Any, norms: Indices, radii: Floats, plain: Any) -> None:
+        self.matrix, self.transposed = matrix, matrix.T
+        self.links, self._absorbs = Links.of(matrix, norms, radii), plain.l1 > 0.0
+        arrays = np.array([plain.l1, plain.lower, plain.upper])
+        self.is_bare = not plain.l1.any() and np.isinf(arrays[1:]).all()
+        is_banded_l1 = 0 < radii.size == self.links.radii.size and is_banded(matrix)
+        self.firsts = matrix.indices[matrix.indptr[:-1]]
+        self.is_chain = (
+            is_banded_l1
+            and is_graph(matrix)
+            and (matrix.indices[matrix.indptr[1:] - 1] == self.firsts + 1).all()
+            and (arrays[:, self.firsts] == arrays[:, self.firsts + 1]).all()
+        )
+        is_smooth = is_banded_l1 and self.is_bare and not self.is_chain
+        self.saddle = Saddle(matrix) if is_smooth else None
+
+    @cached_property
+    def routing(self) -> Routing:
+        """An L1 term takes up any residual on its own column, so it needs no routing."""
+        if not self._absorbs.any():
+            return routing_of(self.matrix)
+        null = sp.eye_array(self._absorbs.size, format="csc")[:, np.flatnonzero(~self._absorbs)]
+        return Routing(null, lambda _: np.zeros(self.matrix.shape[0]))
+
+
+class Split(NamedTuple):
+    """A pull on x as plain + D' linked."""
+
+    plain: Floats
+    linked: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class CompositePenalty(BoundPenalty):
+    shape: _Shape
+    plain: SeparablePenalty  # h, of x
+    unscaled: SeparablePenalty  # h, of w
+    scale: Floats
+    memory: Floats  # the last dual variables over alpha; at the optimum they suit any metric
+    alpha: float = 1.0
+
+    def at(self, alpha: float) -> BoundPenalty:
+        if not alpha:
+            return self.unscaled.at(0.0)
+        return replace(self, plain=self.plain.at(alpha), alpha=float(alpha))
+
+    def __copy__(self) -> "CompositePenalty":
+        return replace(self, memory=self.memory.copy())
+
+    def clip(self, coef: Floats) -> Floats:
+        return self.unscaled.clip(coef)
+
+    def value(self, coef: Floats) -> float:
+        x, links = self.scale * coef, self.shape.links
+        linked = links.radii @ links.norms(self.shape.matrix @ x)
+        return self.plain.value(x) + self.alpha * float(linked)
+
+    def metric(self, curvature: Floats) -> Floats:
+        own = curvature / self.scale**2
+        own = np.maximum(own, _LEAST_METRIC * np.median(own))
+        if self.shape.is_chain and not self.shape.is_bare and own.max() <= _NEARLY_EVEN * own.min():
+            own[:] = own.mean()
+        return own * self.scale**2
+
+    def prox(self, target: Floats, metric: Floats) -> Floats:
+        return self._prox(target, metric, _EXACT)
+
+    def rough_prox(self, target: Floats, metric: Floats) -> Floats:
+        return self._prox(target, metric, _WARM)
+
+    def _prox(self, target: Floats, metric: Floats, effort: tuple[float, int]) -> Floats:
+        target, metric = self.scale * target, metric / self.scale**2
+        x, dual, is_exact = self._solve(target, metric, effort)
+        if not is_exact:
+            fuse(self.shape.links, self.plain.terms, self.alpha, metric, dual, x)
+        return self.clip(x / self.scale)
+
+    def _solve(
+        self, target: Floats, metric: Floats, effort: tuple[float, int]
+    ) -> tuple[Floats, Floats, bool]:
+        shape, links, dual = self.shape, self.shape.links, self.alpha * self.memory
+        radii, is_exact = self.alpha * links.radii, True
+        # L1 and bounds may follow the chain's prox if they treat neighbours alike.
+        if shape.is_chain and (shape.is_bare or np.ptp(metric) <= 1e-13 * metric[0]):
+            entries, between = links.values[::2], np.zeros(target.size - 1)
+            between[shape.firsts] = radii * np.abs(entries)
+            x = chain_prox(target, metric, between)
+            dual = np.clip(np.cumsum(metric * (target - x))[shape.firsts] / entries, -radii, radii)
+            x = self.plain.prox(x, metric if shape.is_bare else np.full(x.size, metric[0]))
+        elif shape.saddle:
+            x = shape.saddle.prox(target, metric, radii, dual)
+        else:
+            x = dual_ascent(links, self.plain.terms, self.alpha, target, metric, dual, *effort)
+            is_exact = False
+        self.memory[:] = dual / self.alpha
+        return x, dual, is_exact
+
+    def null_directions(self) -> Any:
+        """As columns. Along these, only bounds can resist a pull."""
+        return sp.diags_array(1.0 / self.scale) @ self.shape.routing.null
+
+    def split(self, coef: Floats, pull: Floats, curvature: Floats) -> Split:
+        """From a proximal gradient step, so it is off by as much as that step moves."""
+        metric, terms = self.metric(curvature) / self.scale**2, self.plain.terms
+        target = self.scale * coef + pull / self.scale / metric
+        x, linked, _ = self._solve(target, metric, _WARM)
+        plain = metric * (target - x) - self.shape.transposed @ linked
+        return Split(plain * (x == np.where(plain > 0.0, terms.upper, terms.lower)), linked)
+
+    def mended(self, split: Split, pull: Floats) -> tuple[Split, Floats]:
+        """The split made exact, and the part of `pull` that none could account for."""
+        (null, route), transposed = self.shape.routing, self.shape.transposed
+        residual = pull / self.scale - split.plain - transposed @ split.linked
+        taken = residual * (self.plain.terms.l1 > 0.0)
+        residual -= taken
+        flows = route(residual - null @ (null.T @ residual))
+        rest = residual - transposed @ flows
+        return Split(split.plain + taken, split.linked + flows), self.scale * rest
+
+    def split_scales(self, coef: Floats, split: Split) -> Floats:
+        links = self.shape.links
+        largest = (links.norms(split.linked) / links.radii).max(initial=0.0)
+        limit = JUST_UNDER_ONE * self.alpha / largest if largest > self.alpha else 1.0
+        return np.minimum(self.plain.dual_scales(self.scale * coef, split.plain), limit)
+
+    def ample_alpha(self, pull: Floats) -> float:
+        """One at which the norms alone could resist this pull, but for their null directions."""
+        links = self.shape.links
+        split, _ = self.mended(Split(np.zeros(pull.size), np.zeros(self.memory.size)), pull)
+        return float((links.norms(split.linked) / links.radii).max(initial=0.0))
+
+    def is_at_rest(self, coef: Floats) -> bool:
+        """Whether the norms are zero, to rounding."""
+        x, matrix = self.scale * coef, self.shape.matrix
+        return bool(np.abs(matrix @ x).sum() <= 1e-13 * (abs(matrix) @ np.abs(x)).sum())
+
+    def entry_alphas(self, pull: Floats) -> Floats:
+        """The most that pull.w / penalty(w) can be, by Dinkelbach's steps from below."""
+        metric, terms = self.metric(self.scale**2), self.plain.terms
+        limits = np.abs(np.append(terms.lower, terms.upper))
+        nearest = limits[limits > 0.0].min(initial=np.inf)
+        # Steps are kept so short that only bounds at zero can matter.
+        metric = metric * max(1.0, 2.0 * np.abs(pull / self.scale).max(initial=0.0) / nearest)
+        unit, alpha = self.at(1.0), 0.0
+        least = 1e-12 * unit.value(self.clip(pull / metric))
+        for _ in range(100):
+            coef = self.at(alpha).prox(pull / metric, metric)
+            if (value := unit.value(coef)) <= least or pull @ coef <= alpha * value * (1 + 1e-10):
+                break
+            alpha = float(pull @ coef) / value
+        return np.full(pull.size, alpha * (1.0 + 1e-9))
+
+    def conjugate(self, pull: Floats) -> float:
+        return math.inf if pull.any() else 0.0  # a bound that needs no split
+
+    def dual_scales(self, coef: Floats, pull: Floats) -> Floats:
+        return np.zeros(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Linked(Penalty):
+    """(1 - l1_ratio) sum_g weight_g |D_g w| + l1_ratio |w|_1.
+
+    Each row of D is multiplied by its columns' least factor, so unpenalised columns drop out.
+    """
+
+    matrix: Any  # D
+    weights: Floats  # by row
+    l1_ratio: float
+    norms: Indices | None = None  # each row's, ascending; by default its own
+    across_outputs: bool = False  # whether one norm takes in all outputs
+
+    def bind(self, columns: ColumnSettings) -> CompositePenalty:
+        factor, scale, lower, upper = columns[:4]
+        matrix, outputs = sp.csr_array(self.matrix, dtype=float, copy=True), columns.outputs
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        norms = np.arange(matrix.shape[0]) if self.norms is None else self.norms
+        rows = np.flatnonzero(np.diff(matrix.indptr))
+        matrix, norms, radii = matrix[rows], norms[rows], self.weights[rows] * (1 - self.l1_ratio)
+        least = np.minimum.reduceat(factor[::outputs][matrix.indices], matrix.indptr[:-1])
+        matrix.data *= np.repeat(least, np.diff(matrix.indptr))
+        kept = radii * least > 0.0
+        matrix, norms, radii = matrix[kept], norms[kept], radii[kept]
+        copies = [
+            sp.csr_array(
+                (matrix.data, matrix.indices.astype(np.int64) * outputs + k, matrix.indptr),
+                (radii.size, factor.size),
+            )
+            for k in range(outputs)
+        ]
+        stride = 0 if self.across_outputs else norms.max(initial=0) + 1
+        norms = (norms + stride * np.arange(outputs)[:, None]).ravel()
+        order = np.argsort(norms, kind="stable")
+        matrix, radii = sp.vstack(copies, "csr")[order], np.tile(radii, outputs)[order]
+        l1, ones = self.l1_ratio * factor, np.ones(factor.size)
+        plain = L1L2().bind(ColumnSettings(l1, ones, scale * lower, scale * upper))
+        shape = _Shape(matrix, norms[order], radii, plain.terms)
+        unscaled = L1L2().bind(ColumnSettings(l1, scale, lower, upper))
+        return CompositePenalty(shape, plain, unscaled, scale, np.zeros(norms.size))
+
+
+def differences(heads: Indices, tails: Indices, count: int) -> Any:
+    """One row for each pair: the head's coefficient minus the tail's."""
+    entries = np.tile([1.0, -1.0], heads.size), np.column_stack([heads, tails]).ravel()
+    return sp.csr_array((*entries, 2 * np.arange(heads.size + 1)), (heads.size, count))

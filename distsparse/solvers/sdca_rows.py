@@ -1,0 +1,113 @@
+"""A rank's block by row, and the dual step of each sample. Centring fills no sparse row."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from distsparse.arrays import Floats, Indices
+from distsparse.jit import inline, kernel
+from distsparse.losses.base import Loss, prox_of_one
+from distsparse.matrix.assemble import block_of
+from distsparse.matrix.block import Block, Columns
+from distsparse.problem import Problem
+from distsparse.solvers.base import Workspace
+
+_COPIES = 3  # that turning a band by row may take
+_CLOSE = 1e-4  # after a move this short, the slope is right to its square
+
+
+class RowBands:
+    """Each band as a block whose columns are its rows. They are kept if there is room."""
+
+    def __init__(self, block: Block, workspace: Workspace, height: int | None = None) -> None:
+        self._block, rng = block, workspace.rng
+        fits = _COPIES * (8 + 4 * block.is_sparse) * block.stored <= workspace.room
+        self.spans = [slice(0, block.shape[0])] if fits else block.bands(workspace.room / 8)
+        if height:
+            self.spans = [slice(top, top + height) for top in range(0, block.shape[0], height)]
+        self._kept = [self._load(span) for span in self.spans] if fits else None
+        # Acceleration needs the same order every round. It also undoes any sorting of the rows.
+        self._turns = rng.permutation(len(self.spans))
+        self._orders = [rng.permutation(len(range(block.shape[0])[span])) for span in self.spans]
+
+    def _load(self, span: slice) -> Any:
+        return block_of(self._block.rows(span).T).by_column()
+
+    def __getitem__(self, at: int) -> Any:
+        return self._kept[at] if self._kept else self._load(self.spans[at])
+
+    def __iter__(self) -> Iterator[tuple[slice, Any, Indices]]:
+        return ((self.spans[at], self[at], self._orders[at]) for at in self._turns)
+
+    def sizes(self, center: Floats, steps: Floats) -> Floats:
+        """Under `steps`: each row's product with the centre, and its centred squared length."""
+        sizes, weighted = np.empty((self._block.shape[0], 2)), steps[:-1] * center
+        for span, rows, _ in self:
+            sizes[span, 0], sizes[span, 1] = rows.rmatvec(weighted), rows.moments(steps[:-1])[1]
+        squares = sizes[:, 1] - 2.0 * sizes[:, 0] + center @ weighted
+        sizes[:, 1] = np.maximum(squares, 0.0) + steps[-1]
+        return sizes
+
+
+def ascend(
+    problem: Problem,
+    bands: RowBands,
+    sizes: Floats,
+    center: Floats,
+    steps: Floats,
+    dual: Floats,
+    own: Floats,
+) -> None:
+    """One pass, in place. `own` holds the coefficients and intercept that go with `dual`."""
+    weighted, offset = steps[:-1] * center, 0.0 * dual if problem.offset is None else problem.offset
+    for span, rows, order in bands:
+        samples = problem.y[span], problem.weights[span], offset[span], sizes[span], dual[span]
+        level, stiffness = own[-1] - center @ own[:-1], center @ weighted + steps[-1]
+        total = _ascend(problem.loss, rows.columns, order, *samples, steps, own, level, stiffness)
+        own += total * np.append(weighted, -steps[-1])
+
+
+@inline
+def _dual_step(loss: Loss, y: float, weight: float, dual: float, z: float, size: float) -> float:
+    """The dual variable that is the weighted slope at the prediction to which it moves z."""
+    return weight * prox_of_one(loss, y, size * weight, z + size * dual, z, _CLOSE)[1]
+
+
+@kernel
+def _ascend(
+    loss: Loss,
+    rows: Columns,
+    order: Indices,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    sizes: Floats,
+    dual: Floats,
+    steps: Floats,
+    own: Floats,
+    level: float,
+    stiffness: float,
+) -> float:
+    """Returns the sum of the changes, whose effect through the centre is still due to `own`."""
+    total = 0.0
+    for i in order:
+        if weights[i] > 0.0:
+            z = rows.column_dot(i, own) + total * sizes[i, 0] + level + offset[i]
+            change = _dual_step(loss, y[i], weights[i], dual[i], z, sizes[i, 1]) - dual[i]
+            if change != 0.0:
+                rows.column_add(i, -change, steps, own)
+                dual[i] += change
+                total += change
+                level += change * (sizes[i, 0] - stiffness)
+    return total
+
+
+@kernel
+def step_together(
+    loss: Loss, y: Floats, weights: Floats, z: Floats, size: float, dual: Floats, changes: Floats
+) -> None:
+    """Each sample's step from the same predictions."""
+    for i in range(z.size):
+        changes[i] = _dual_step(loss, y[i], weights[i], dual[i], z[i], size) - dual[i]
+        dual[i] += changes[i]
