@@ -1,4 +1,4 @@
-"""Plot the gap against passes over X for the first-order solvers on graph-fused logistic regression.
+"""Plot the gap against passes over X, for three solvers on graph-fused logistic regression.
 
 A pass is one product of X with a vector, or one sweep of dual steps. The certificate's own
 products are not counted.

@@ -1,8 +1,8 @@
 """Time distsparse beside its peers at equal accuracy, and print a Markdown table.
 
 Each solver runs at the loosest tolerance at which its objective is within 1e-6 of the best known
-at every alpha. Times are medians of interleaved runs on loaded data, after a warm-up. Where the penalty
-is not convex, the best known is that solver's own, and the log compares the solvers' objectives.
+at every alpha. Times are medians of interleaved runs on loaded data, after a warm-up. Where the
+penalty is not convex, the best known is each solver's own, and the log compares their objectives.
 """
 
 import argparse

@@ -139,7 +139,7 @@ def test_bad_settings_are_named(settings):
     [
         (np.ones(90), None, "only one class"),
         (np.arange(90) < 5, np.arange(90) >= 5, "only one class"),
-        (np.arange(90) % 3, None, "more than two"),
+        (np.arange(90) / 7, None, "continuous"),
         (np.array(["a", None] * 45), None, "missing labels"),
     ],
 )

@@ -63,9 +63,8 @@ def predict(
             if backend.coordinates:
                 common.require_writable(out, [model, *dataset.inputs])
         estimator.set_params(backend=name, n_workers=workers, memory=memory)
-        is_linear = kind == Kind.LINEAR and hasattr(estimator, "decision_function")
-        method = "predict_proba" if kind == Kind.PROBABILITY else "predict"
-        values = getattr(estimator, "decision_function" if is_linear else method)(dataset)
+        methods = {Kind.PROBABILITY: "predict_proba", Kind.LINEAR: "linear_predictor"}
+        values = getattr(estimator, methods.get(kind, "predict"))(dataset)
         if not backend.coordinates:
             return
         if kind == Kind.PROBABILITY and values.shape[1] == 2:

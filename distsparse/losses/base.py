@@ -15,7 +15,6 @@ class Traits(NamedTuple):
     smooth: bool = True  # if not, it is the hinge, and solvers work on smoothed versions
     piecewise: bool = False  # the curvature is 0 outside a zone
     counts: bool = False  # y is not negative, and its expected value is exp(z)
-    separable: bool = True  # each output of a row has a term of its own
     positive: tuple[str, ...] = ()  # the settings that must be above 0
 
 

@@ -9,7 +9,6 @@ from scipy.special import xlogy
 from distsparse.arrays import Floats
 from distsparse.losses.base import (
     SLACK,
-    Traits,
     expand_loss,
     loss_bend,
     loss_duality_terms,
@@ -25,9 +24,9 @@ class Multinomial(NamedTuple):
     quadratic: bool = False
     max_curvature: float = 0.5
 
-    @property
-    def traits(self) -> Traits:
-        return Traits(separable=False)
+    def rivalry(self, y: Floats, weights: Floats, slopes: Floats) -> Floats:
+        """r such that a row's Hessian between the classes k and l is -r[k] r[l]."""
+        return np.sqrt(weights) * _shares(y, weights, slopes)
 
     def tables(self, *vectors: Floats) -> list[Floats]:
         return [vector.reshape(self.classes, -1) for vector in vectors]

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from distsparse.arrays import Array, Floats, Indices, Matrix
 from distsparse.jit import method
 from distsparse.matrix.block import Block, Weights
-from distsparse.matrix.dense import DenseColumnBlock
+from distsparse.matrix.dense import PANEL_BYTES, DenseColumnBlock
 
 ONES = -1  # in place of a column: an output's intercept
 
@@ -109,6 +110,24 @@ class LiftedBlock(Block):
             gram[:, -1] = gram[-1, old:]
         ratios = own_scale[places] / scale
         return gram[np.ix_(places[first:] - old, places)] * np.outer(ratios[first:], ratios)
+
+    def across_outputs(
+        self, roots: Floats, columns: Indices, first: int, scale: Floats, dtype: Any
+    ) -> Array:
+        """Like `gram`, between columns of different outputs, which meet on the base's rows."""
+        part, gram = self.take(columns), np.zeros((columns.size - first, columns.size), dtype)
+        for band in part._base.bands(PANEL_BYTES * part._width / columns.size):
+            rows, own = part._base.rows(band), self._by_output(roots)[:, band].T
+            if sp.issparse(rows):
+                rows = sp.hstack([rows, np.ones((len(own), 1))], "csr")[:, part._sources]
+                rows.data = rows.data * own[rows.tocoo().row, part._outputs[rows.indices]]
+                rows.data /= scale[rows.indices]
+                gram += (rows[:, first:].T @ rows).toarray()
+            else:
+                panel = np.column_stack([rows, np.ones(len(own))]).take(part._sources, axis=1)
+                panel = (panel * own.take(part._outputs, axis=1) / scale).astype(dtype, copy=False)
+                gram += panel[:, first:].T @ panel
+        return gram * (part._outputs[first:, None] != part._outputs)
 
     def take(self, columns: Indices) -> "LiftedBlock":
         sources, is_used = self._sources[columns], np.zeros(self._width + 1, dtype=bool)

@@ -59,10 +59,6 @@ def _counts(model: "LinearModel") -> bool:
     return traits(model._loss()).counts
 
 
-def _has_link(model: "LinearModel") -> bool:
-    return _classifies(model) or _counts(model)
-
-
 def _is_logistic(model: "LinearModel") -> bool:
     return isinstance(model._loss(), Logistic)
 
@@ -89,7 +85,11 @@ class LinearModel(Parameters, BaseEstimator, ABC):
             return self._predict(X, offset, np.exp if _counts(self) else None)
         return self._predict(X, offset, partial(labels, self.classes_))
 
-    @available_if(_has_link)
+    def linear_predictor(self, X: Any, offset: Any = None) -> Any:
+        """X w + b + offset."""
+        return self._predict(X, offset, None)
+
+    @available_if(_classifies)
     def decision_function(self, X: Any, offset: Any = None) -> Any:
         """The linear predictor. With two classes, it is positive for `classes_[1]`."""
         return self._predict(X, offset, None)

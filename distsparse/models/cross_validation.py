@@ -43,6 +43,7 @@ class Selecting(BaseEstimator):
     patience: int | None = None
 
     predict = _delegated("predict")
+    linear_predictor = _delegated("linear_predictor")
     decision_function = _delegated("decision_function")
     predict_proba = _delegated("predict_proba")
     predict_log_proba = _delegated("predict_log_proba")

@@ -67,8 +67,9 @@ class CompositePenalty(BoundPenalty):
     alpha: float = 1.0
 
     def at(self, alpha: float) -> BoundPenalty:
-        if not alpha:
-            return self.unscaled.at(0.0)
+        return self._at(alpha) if alpha else self.unscaled.at(0.0)
+
+    def _at(self, alpha: float) -> "CompositePenalty":
         return replace(self, plain=self.plain.at(alpha), alpha=float(alpha))
 
     def __copy__(self) -> "CompositePenalty":
@@ -90,7 +91,7 @@ class CompositePenalty(BoundPenalty):
         return own * self.scale**2
 
     def prox(self, target: Floats, metric: Floats) -> Floats:
-        return self._prox(target, metric, _EXACT)
+        return replace(self, memory=np.zeros_like(self.memory))._prox(target, metric, _EXACT)
 
     def rough_prox(self, target: Floats, metric: Floats) -> Floats:
         return self._prox(target, metric, _WARM)
@@ -168,13 +169,13 @@ class CompositePenalty(BoundPenalty):
         nearest = limits[limits > 0.0].min(initial=np.inf)
         # Steps are kept so short that only bounds at zero can matter.
         metric = metric * max(1.0, 2.0 * np.abs(pull / self.scale).max(initial=0.0) / nearest)
-        unit, alpha = self.at(1.0), 0.0
-        least = 1e-12 * unit.value(self.clip(pull / metric))
+        unit, alpha, coef = self._at(1.0), 0.0, self.clip(pull / metric)
+        least = 1e-12 * unit.value(coef)
         for _ in range(100):
-            coef = self.at(alpha).prox(pull / metric, metric)
             if (value := unit.value(coef)) <= least or pull @ coef <= alpha * value * (1 + 1e-10):
                 break
             alpha = float(pull @ coef) / value
+            coef = self._at(alpha)._prox(pull / metric, metric, _EXACT)
         return np.full(pull.size, alpha * (1.0 + 1e-9))
 
     def conjugate(self, pull: Floats) -> float:

@@ -19,6 +19,7 @@ from distsparse.solvers.anderson import record
 from distsparse.solvers.base import NO_WORSE, Step
 
 _RELAXATION = 1.6
+_EVEN_SAY = 0.3
 _DEPTH = 11
 _NEWTON_STEPS, _CG_STEPS, _CG_REDUCTION = 5, 10, 0.03
 _TRUSTED_MOVE = 0.5  # a quadratic model of the loss holds for predictions that move less
@@ -28,10 +29,15 @@ class Centred:
     """One rank's share of the loss, in the centred coordinates."""
 
     def __init__(self, point: Point, curvature: Curvature) -> None:
-        problem = point.problem
-        ranks, self.center = problem.matrix.comm.size, curvature.center
+        problem, comm = point.problem, point.problem.matrix.comm
+        self.center, self.rows = curvature.center, np.broadcast_to(curvature.rows, problem.y.size)
         self.problem = replace(problem, matrix=problem.matrix.alone())
-        self.rho = np.append(problem.penalty.metric(curvature.diagonal), curvature.total) / ranks
+        self.metric = np.append(problem.penalty.metric(curvature.diagonal), curvature.total)
+        # A rank has more say in the columns where it has more of the curvature, as on sorted rows.
+        (sums, squares), total = problem.matrix.block.moments(curvature.rows), self.rows.sum()
+        own = np.maximum(squares - self.center * (2.0 * sums - self.center * total), 0.0)
+        say = np.append(own, total) + _EVEN_SAY * self.metric / comm.size
+        self.rho = self.metric * say / comm.allreduce(say)
 
     def join(self, coef: Floats, intercept: float) -> Floats:
         return np.append(coef, intercept + self.center @ coef)
@@ -119,11 +125,11 @@ def consensus_steps(start: Point, make: Callable[[Point, Curvature], Local]) -> 
     local: Any = make(start, curvature)
     state, agreed = local.start(start), local.join(start.coef, start.intercept)
     anchor = agreed - local.backward(start.expansion.slopes) / local.rho
-    mean = comm.allreduce(anchor) / comm.size
+    mean = comm.allreduce(local.rho * anchor) / local.metric
     accelerator = Accelerator(_DEPTH, 2 * size + state.size, size)
     for rounds in itertools.count():
         agreed = mean.copy()
-        agreed[:-1] = problem.prox(mean[:-1], comm.size * local.rho[:-1])
+        agreed[:-1] = problem.prox(mean[:-1], local.metric[:-1])
         point = Point(problem, *local.split(agreed))
         if rounds:
             yield Step(point, accelerator.distance)
@@ -143,8 +149,8 @@ def consensus_steps(start: Point, make: Callable[[Point, Curvature], Local]) -> 
         own, state = local.solve(2.0 * agreed - anchor, state)
         anchor = anchor + _RELAXATION * (own - agreed)
         record(accelerator.history, (own - agreed) * np.sqrt(local.rho))
-        summed = comm.allreduce(np.concatenate([anchor, accelerator.history.newest]))
-        joined = np.concatenate([anchor, summed[:size] / comm.size, state])
+        summed = comm.allreduce(np.concatenate([local.rho * anchor, accelerator.history.newest]))
+        joined = np.concatenate([anchor, summed[:size] / local.metric, state])
         anchor, mean, state = np.split(
             accelerator.following(joined, summed[size:]), [size, 2 * size]
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from distsparse.arrays import Floats, Indices
-from distsparse.losses.base import traits
+from distsparse.matrix.sharded import SMALL_GRAM_COLUMNS
 from distsparse.penalties import BoundPenalty
 from distsparse.problem import Curvature, Point
 from distsparse.problem.curvature import drift, guarded_rows
@@ -48,8 +48,8 @@ class Newton(Solver):
             np.array([matrix.block.shape[0], matrix.block.stored])
         )
         limit = self.max_gram_columns or matrix.affordable_gram_columns(stored)
-        if not (self.max_gram_columns or traits(start.problem.loss).separable):
-            limit = 0  # a Gram matrix for each class would miss how the classes compete
+        if start.problem.outputs > 1 and not self.max_gram_columns:
+            limit = min(limit, SMALL_GRAM_COLUMNS)  # a pass serves all outputs, so it is cheap
         stepper = _Stepper(memory, limit, n_rows)
         while True:
             if following := stepper.step(point.settled(), workspace.shortfall):
@@ -85,7 +85,7 @@ class _Stepper:
         free = _most_urgent(penalty, urge, _MOVABLE)
         if free.size > self._limit >= np.count_nonzero(np.isinf(urge)) + _LEAST_NEW:
             free = _most_urgent(penalty, urge, _MOVABLE, self._limit)
-        if on_gram := bool(self._limit and free.size <= _OVERFLOW * self._limit):
+        if on_gram := free.size <= _OVERFLOW * self._limit:
             coef, center = self._on_gram(point, rows, urge, free, shortfall)
         else:
             free = np.flatnonzero(urge > _MOVABLE)
@@ -142,7 +142,7 @@ class _Stepper:
         )
         dtype = np.float32 if large and not memory.exact else np.float64
         if memory.gram is None or staleness > self._stale or (large and memory.gram.dtype != dtype):
-            memory.gram, staleness = GramModel(rows, dtype), 0.0
+            memory.gram, staleness = GramModel(point, rows, dtype), 0.0
         gram = memory.gram
         held = gram.slots(problem.columns) >= 0
         if not held[free].all():

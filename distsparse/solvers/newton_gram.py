@@ -11,6 +11,8 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from distsparse.arrays import Array, Floats, Indices
 from distsparse.jit import kernel, method
+from distsparse.losses.multinomial import Multinomial
+from distsparse.matrix.lifted import LiftedBlock
 from distsparse.penalties.separable import SeparablePenalty
 from distsparse.problem import Curvature, Point, Problem
 from distsparse.solvers.subproblem import Subproblem, gradient_steps
@@ -46,8 +48,10 @@ class _OnGram(NamedTuple):
 class GramModel:
     """The Hessian of some columns under fixed row weights, scaled to a unit diagonal."""
 
-    def __init__(self, rows: Floats, dtype: Any) -> None:
-        self.rows, self.dtype = rows, dtype
+    def __init__(self, point: Point, rows: Floats, dtype: Any) -> None:
+        self.rows, self.dtype, problem, self._rivalry = rows, dtype, point.problem, None
+        if isinstance(loss := problem.loss, Multinomial):
+            self._rivalry = loss.rivalry(problem.y, problem.weights, point.expansion.slopes)
         self.columns = np.empty(0, dtype=np.int64)  # as in `Problem.columns`
         self._center, self._spread = np.empty(0), np.empty(0)
         self._gram: Array = np.empty((0, 0), dtype)  # only on the first thread of a process
@@ -84,7 +88,11 @@ class GramModel:
         height = max(1, matrix.gram_limit**2 // (4 * max(1, chosen.size)))
         for first in range(kept.size, chosen.size, height):
             own = slice(first + height)
-            local = matrix.block.gram(self.rows, chosen[own], first, self._spread[own], self.dtype)
+            which = chosen[own], first, self._spread[own], self.dtype
+            local = matrix.block.gram(self.rows, *which)
+            if self._rivalry is not None:
+                assert isinstance(matrix.block, LiftedBlock)
+                local -= matrix.block.across_outputs(self._rivalry, *which)
             products = matrix.samples.complete(local)
             if leads:
                 _append(products, means[own], _DAMPING[self.dtype], self._gram)

@@ -14,7 +14,10 @@ from distsparse.solvers.base import Solver, Step, Task, Workspace, require_count
 from distsparse.solvers.sdca_published import published_steps
 from distsparse.solvers.sdca_rows import RowBands, ascend
 
-_FEW_ROWS = 10  # for each column; with fewer, one pass leaves the local problem far from solved
+_VISITS, _MOST_VISITS = (
+    16.0,
+    100,
+)  # further visits to a row in a pass, for each unit of its leverage
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,13 @@ class _DualLocal(Centred):
     ) -> None:
         super().__init__(point, curvature)
         self._bands, self._count = bands, point.problem.y.size
-        self._passes = passes or (1 if self._count >= _FEW_ROWS * self.center.size else 2)
+        self._passes = passes or 1
         self._steps = 1.0 / self.rho
         self._steps[-1] *= point.problem.fit_intercept
         self._sizes = bands.sizes(self.center, self._steps)
+        # One step settles a row only if it barely moves its own prediction. Few rows do much more.
+        leverages = self._sizes[:, 1] * np.maximum(self.rows, point.expansion.curvatures)
+        bands.plan(1 + np.minimum(_VISITS * leverages, _MOST_VISITS).astype(np.int64))
 
     def start(self, point: Point) -> Floats:
         return np.append(point.expansion.slopes, self.backward(point.expansion.slopes))

@@ -21,15 +21,20 @@ class RowBands:
     """Each band as a block whose columns are its rows. They are kept if there is room."""
 
     def __init__(self, block: Block, workspace: Workspace, height: int | None = None) -> None:
-        self._block, rng = block, workspace.rng
+        self._block, self._rng = block, workspace.rng
         fits = _COPIES * (8 + 4 * block.is_sparse) * block.stored <= workspace.room
         self.spans = [slice(0, block.shape[0])] if fits else block.bands(workspace.room / 8)
         if height:
             self.spans = [slice(top, top + height) for top in range(0, block.shape[0], height)]
         self._kept = [self._load(span) for span in self.spans] if fits else None
-        # Acceleration needs the same order every round. It also undoes any sorting of the rows.
-        self._turns = rng.permutation(len(self.spans))
-        self._orders = [rng.permutation(len(range(block.shape[0])[span])) for span in self.spans]
+
+    def plan(self, visits: Indices) -> None:
+        """How often a pass visits each row. The order is random, which undoes any sorting."""
+        self._turns = self._rng.permutation(len(self.spans))
+        self._orders = [
+            self._rng.permutation(np.arange(own.size).repeat(own))
+            for own in map(visits.__getitem__, self.spans)
+        ]
 
     def _load(self, span: slice) -> Any:
         return block_of(self._block.rows(span).T).by_column()
@@ -43,7 +48,8 @@ class RowBands:
     def sizes(self, center: Floats, steps: Floats) -> Floats:
         """Under `steps`: each row's product with the centre, and its centred squared length."""
         sizes, weighted = np.empty((self._block.shape[0], 2)), steps[:-1] * center
-        for span, rows, _ in self:
+        for at, span in enumerate(self.spans):
+            rows = self[at]
             sizes[span, 0], sizes[span, 1] = rows.rmatvec(weighted), rows.moments(steps[:-1])[1]
         squares = sizes[:, 1] - 2.0 * sizes[:, 0] + center @ weighted
         sizes[:, 1] = np.maximum(squares, 0.0) + steps[-1]
