@@ -49,16 +49,22 @@ def certify(point: Point) -> Certificate:
     negligible = _NEGLIGIBLE * np.sqrt(2.0 * expansion.loss * curvature * problem.variance)
     if isinstance(problem.penalty, CompositePenalty):
         return _certify_split(point, problem.penalty, dual, pull, negligible)
-    flat = np.zeros(pull.size, dtype=bool)
+    flat, projected = np.zeros(pull.size, dtype=bool), np.full(pull.size, np.inf)
     for _ in range(_PROJECTIONS):
         # A projection can turn the pull on a column at its bound inwards; it is then flat too.
         flat |= problem.penalty.flat(point.coef, pull, negligible)
         settled = np.where(flat, 0.0, pull)
         is_settled = (np.abs(pull - settled) <= 0.1 * negligible).all()
-        offer = np.append(problem.penalty.dual_scales(point.coef, settled), is_settled)
-        *scales, all_settled = problem.matrix.features.reduce(offer, np.minimum)
+        # Where the loss bends in too few rows, no projection can remove the pull.
+        has_hope = (np.abs(pull - settled) <= np.maximum(0.1 * projected, 0.1 * negligible)).all()
+        offer = np.append(problem.penalty.dual_scales(point.coef, settled), [is_settled, has_hope])
+        *scales, all_settled, all_hope = problem.matrix.features.reduce(offer, np.minimum)
         if all_settled:
             return _measure(point, dual, settled, scales)
+        if not all_hope:
+            break
+        size = problem.matrix.features.sum(pull[flat] @ (pull / problem.variance)[flat])
+        projected[flat] = np.sqrt(size * problem.variance[flat])
         dual = project(point, dual, pull[flat], np.flatnonzero(flat), _NEGLIGIBLE)
         pull = -problem.matrix.rmatvec(dual)
     return _measure(point, dual, pull, [0.0])

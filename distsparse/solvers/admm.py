@@ -25,4 +25,4 @@ class Admm(Solver):
     def steps(self, start: Point, workspace: Workspace) -> Iterator[Step]:
         if start.problem.matrix.layout == "samples":
             return consensus_steps(start, NewtonLocal)
-        return sharing_steps(start, workspace.rng)
+        return sharing_steps(start, workspace)

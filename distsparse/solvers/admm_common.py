@@ -9,7 +9,8 @@ from distsparse.problem.curvature import drift, guarded_rows
 from distsparse.solvers.anderson import History, extrapolate
 
 _EVENNESS = 0.3  # the share of the mean curvature that every row gets, so that no rho is tiny
-_STALE, _CAUTION = 0.1, 0.02
+_GAIN, _PATIENCE = 0.95, 20
+_STALE, _CAUTION, _LEAST_SHARE = 0.1, 0.02, 0.1
 
 
 def curvature_for_rho(point: Point, current: Curvature | None = None) -> Curvature:
@@ -22,6 +23,9 @@ def curvature_for_rho(point: Point, current: Curvature | None = None) -> Curvatu
     if traits(problem.loss).piecewise:  # its zone may hold few rows or none
         rows = guarded_rows(problem, expansion, _CAUTION)
         rows = rows + _EVENNESS * problem.matrix.samples.sum(rows.sum()) * problem.weights
+        # The fewer, the more directions are nearly flat, and ADMM crawls along those as 1 / rho.
+        share = expansion.total_curvature / (problem.outputs * problem.loss.max_curvature)
+        rows *= max(math.sqrt(share), _LEAST_SHARE)
     else:
         rows = rows + _EVENNESS * expansion.total_curvature / problem.outputs * problem.weights
     if current and drift(problem, current.rows, rows) <= _STALE:
@@ -40,6 +44,7 @@ class Accelerator:
     def __init__(self, depth: int, state_size: int, residual_size: int) -> None:
         self.history = History.empty(depth, state_size, residual_size)
         self.distance = math.inf
+        self._least, self._idle = math.inf, 0
         self._plain: Floats | None = None
 
     def following(self, state: Floats, products: Floats) -> Floats:
@@ -55,5 +60,12 @@ class Accelerator:
             history.recorded[0] = 0
             return self._plain
         self._plain, self.distance = state.copy(), distance
+        self._idle += 1
+        if distance < _GAIN * self._least:
+            self._least, self._idle = distance, 0
+        # A steady drift has equal residuals, whose mix stands still: take plain steps by turns.
+        if self._idle // _PATIENCE % 2:
+            history.recorded[0] = 0
+            return state
         extrapolate(history, state)
         return state

@@ -12,17 +12,17 @@ from distsparse.losses.base import loss_prox
 from distsparse.problem import Curvature, Point
 from distsparse.solvers.admm_common import Accelerator, curvature_for_rho, is_time_to_review
 from distsparse.solvers.anderson import record
-from distsparse.solvers.base import Step
+from distsparse.solvers.base import Step, Workspace
 from distsparse.solvers.coordinate_descent import LocalDescent
 
 _DEPTH = 21
 _PASSES = 4
 
 
-def sharing_steps(start: Point, rng: np.random.Generator) -> Iterator[Step]:
+def sharing_steps(start: Point, workspace: Workspace) -> Iterator[Step]:
     problem, point = start.problem, start
     matrix, count, n_rows = problem.matrix, start.coef.size, problem.y.size
-    descend, ranks = LocalDescent(problem, rng), matrix.comm.size
+    descend, ranks = LocalDescent(problem, workspace), matrix.comm.size
     coef, intercept, z = start.coef, start.intercept, start.expansion.z
     dual, proposal = start.expansion.slopes, z.copy()
     curvature: Curvature | None = None

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,6 +14,7 @@ from distsparse.losses import Loss
 from distsparse.matrix.sharded import Layout
 from distsparse.penalties import Penalty
 from distsparse.problem import Point
+from distsparse.solvers.sweeps import Hessians
 
 # Near the optimum, objectives differ by less than their rounding while the gap still falls.
 NO_WORSE = 1.0 + 1e-13
@@ -34,6 +35,7 @@ class Workspace:
     shortfall: float = 0.0  # the gap that is wanted, over the gap last measured
     error: float = 1.0  # the gap at the start, over the objective
     room: float = math.inf  # bytes for a copy of the working set
+    hessians: Hessians = field(default_factory=Hessians)
     kept: Any = None
 
 

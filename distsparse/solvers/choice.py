@@ -73,7 +73,7 @@ def choose(
     is_large = n_rows > MAX_GRAM_COLUMNS or 3 * found.nbytes > budget.rank * ranks
     is_cramped = (few_bands and is_large) or gram < _SATURATED * min(n_rows, MAX_GRAM_COLUMNS)
     wide = n_columns > _FEW_COLUMNS and bool(found.sparse or (is_cramped and n_columns > n_rows))
-    if task.outputs > 1:  # Newton's Gram matrix would hold each column once for every output
+    if task.outputs > 1 or task.penalty.grouped:  # the non-zeros may far outnumber the rows
         wide = wide or n_columns > n_rows
     if choices[0][0].name in ("admm", "fista"):  # they send the axis that they do not split
         wide = wide or n_columns > n_rows

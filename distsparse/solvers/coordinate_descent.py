@@ -9,6 +9,7 @@ from distsparse.arrays import Floats, Indices, aligned
 from distsparse.jit import entry, kernel, method
 from distsparse.matrix.block import Weights
 from distsparse.problem import Curvature, Problem
+from distsparse.solvers.base import Workspace
 from distsparse.solvers.sweeps import sweep, sweeper_for, units
 
 
@@ -39,10 +40,11 @@ class _OnData(NamedTuple):
 class LocalDescent:
     """Passes over a rank's own columns. Acceleration needs the same order every round."""
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        self._block, self._penalty = problem.matrix.block.by_column(), problem.penalty
+    def __init__(self, problem: Problem, workspace: Workspace) -> None:
+        self._problem, self._hessians = problem, workspace.hessians
+        self._block = problem.matrix.block.by_column()
         self._units = units(problem.penalty, problem.columns.size)
-        self._turns = rng.permutation(self._units.max(initial=-1) + 1)
+        self._turns = workspace.rng.permutation(self._units.max(initial=-1) + 1)
         self._places = np.empty_like(self._units)
         self._resident = None if self._block.is_streamed else list(self._strips())
         self._curvature: Curvature | None = None
@@ -60,7 +62,10 @@ class LocalDescent:
         """New coefficients. `change` gets their effect on the predictions, columns centred."""
         state, new = aligned(slopes.size + 1), coef.copy()
         if curvature is not self._curvature:
-            self._curvature, self._sweeper = curvature, sweeper_for(self._penalty, state.size)
+            problem = self._problem
+            self._curvature, self._sweeper = curvature, sweeper_for(problem.penalty, state.size)
+            if problem.loss.quadratic:
+                self._hessians.restore(self._sweeper, problem.columns)
         before = _begin(slopes, state)
         # A strip from disk gets all its passes while it is at hand.
         laps, repeats = (1, passes) if self._resident is None else (passes, 1)

@@ -76,7 +76,7 @@ class Hydra(Solver):
 def _local_steps(start: Point, workspace: Workspace, passes: int | None) -> Iterator[Step]:
     problem = start.problem
     matrix, count, n_rows = problem.matrix, start.coef.size, problem.y.size
-    descend = LocalDescent(problem, workspace.rng)
+    descend = LocalDescent(problem, workspace)
     # A state is the coefficients, the intercept and the predictions, end to end.
     best, objective = _join(start.coef, start.intercept, start.expansion.z), start.objective
     trial, history = best.copy(), History.empty(_DEPTH, best.size, n_rows)

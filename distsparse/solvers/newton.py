@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from distsparse.arrays import Floats, Indices
+from distsparse.losses.base import traits
 from distsparse.matrix.sharded import SMALL_GRAM_COLUMNS
 from distsparse.penalties import BoundPenalty
 from distsparse.problem import Curvature, Point
@@ -22,7 +23,7 @@ _STALE = 0.1
 _MOVABLE, _ADDED, _KEPT = 0.95, 0.9, 0.75
 _FEW_NEW, _LEAST_NEW = 64, 16
 _OVERFLOW = 1.05  # whole groups may go a little past the limit
-_BOLD, _CAUTIOUS = 0.02, 0.25
+_RASH, _BOLD, _CAUTIOUS = 1e-5, 0.02, 0.25
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,10 @@ class _Stepper:
             reach *= min(max(-0.5 * reach * descent / (rise - reach * descent), 0.1), 0.5)
         else:
             return None
-        self._caution = _BOLD if reach == 1.0 else _CAUTIOUS
+        if traits(problem.loss).piecewise:  # most rows have no curvature but what caution lends
+            self._caution = np.clip(self._caution * (0.2 if reach == 1 else 10), _RASH, _CAUTIOUS)
+        else:
+            self._caution = _BOLD if reach == 1.0 else _CAUTIOUS
         size = problem.matrix.comm.agree(math.sqrt(move**2 @ problem.variance[free] + lift**2))
         if on_gram:
             self._review(size)

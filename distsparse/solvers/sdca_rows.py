@@ -7,14 +7,14 @@ import numpy as np
 
 from distsparse.arrays import Floats, Indices
 from distsparse.jit import inline, kernel
-from distsparse.losses.base import Loss, prox_of_one
+from distsparse.losses.base import Loss, prox_of_one, traits
 from distsparse.matrix.assemble import block_of
 from distsparse.matrix.block import Block, Columns
 from distsparse.problem import Problem
 from distsparse.solvers.base import Workspace
 
 _COPIES = 3  # that turning a band by row may take
-_CLOSE = 1e-4  # after a move this short, the slope is right to its square
+_MOST_LAPS, _FEW_VISITS = 100, 5000
 
 
 class RowBands:
@@ -35,6 +35,10 @@ class RowBands:
             self._rng.permutation(np.arange(own.size).repeat(own))
             for own in map(visits.__getitem__, self.spans)
         ]
+
+    def revisit(self, rows: Indices, visits: int) -> Indices:
+        laps = min(_MOST_LAPS, max(visits, _FEW_VISITS) // max(1, rows.size))
+        return self._rng.permutation(np.tile(rows, laps))
 
     def _load(self, span: slice) -> Any:
         return block_of(self._block.rows(span).T).by_column()
@@ -67,17 +71,27 @@ def ascend(
 ) -> None:
     """One pass, in place. `own` holds the coefficients and intercept that go with `dual`."""
     weighted, offset = steps[:-1] * center, 0.0 * dual if problem.offset is None else problem.offset
+    is_piecewise = traits(problem.loss).piecewise
+    # After so short a move the slope is right to its square, unless a corner may lie on the way.
+    close, stiffness = 1e-12 if is_piecewise else 1e-4, center @ weighted + steps[-1]
     for span, rows, order in bands:
         samples = problem.y[span], problem.weights[span], offset[span], sizes[span], dual[span]
-        level, stiffness = own[-1] - center @ own[:-1], center @ weighted + steps[-1]
-        total = _ascend(problem.loss, rows.columns, order, *samples, steps, own, level, stiffness)
-        own += total * np.append(weighted, -steps[-1])
+        before = dual[span].copy()
+        for lap in range(1 + is_piecewise):
+            if lap:  # most rows rest at a bound, so the others can have as many visits again
+                order = bands.revisit(np.flatnonzero(dual[span] != before), order.size)
+            level = own[-1] - center @ own[:-1]
+            scalars = level, stiffness, close
+            total = _ascend(problem.loss, rows.columns, order, *samples, steps, own, *scalars)
+            own += total * np.append(weighted, -steps[-1])
 
 
 @inline
-def _dual_step(loss: Loss, y: float, weight: float, dual: float, z: float, size: float) -> float:
+def _dual_step(
+    loss: Loss, y: float, weight: float, dual: float, z: float, size: float, close: float
+) -> float:
     """The dual variable that is the weighted slope at the prediction to which it moves z."""
-    return weight * prox_of_one(loss, y, size * weight, z + size * dual, z, _CLOSE)[1]
+    return weight * prox_of_one(loss, y, size * weight, z + size * dual, z, close)[1]
 
 
 @kernel
@@ -94,13 +108,14 @@ def _ascend(
     own: Floats,
     level: float,
     stiffness: float,
+    close: float,
 ) -> float:
     """Returns the sum of the changes, whose effect through the centre is still due to `own`."""
     total = 0.0
     for i in order:
         if weights[i] > 0.0:
             z = rows.column_dot(i, own) + total * sizes[i, 0] + level + offset[i]
-            change = _dual_step(loss, y[i], weights[i], dual[i], z, sizes[i, 1]) - dual[i]
+            change = _dual_step(loss, y[i], weights[i], dual[i], z, sizes[i, 1], close) - dual[i]
             if change != 0.0:
                 rows.column_add(i, -change, steps, own)
                 dual[i] += change
@@ -115,5 +130,5 @@ def step_together(
 ) -> None:
     """Each sample's step from the same predictions."""
     for i in range(z.size):
-        changes[i] = _dual_step(loss, y[i], weights[i], dual[i], z[i], size) - dual[i]
+        changes[i] = _dual_step(loss, y[i], weights[i], dual[i], z[i], size, 1e-12) - dual[i]
         dual[i] += changes[i]

@@ -13,7 +13,8 @@ from distsparse.problem import Expansion, Point, Problem
 from distsparse.solvers.base import Solver, Step, Workspace
 
 _NARROWING, _NARROWEST = 0.5, 1e-3
-_SOLVED = 0.3  # a smooth problem's gap, over what its smoothing adds to the hinge's
+_SOLVED = 1.0  # a smooth problem's gap, over what its smoothing adds to the hinge's
+_SLOW = 0.3  # the width narrows if that addition keeps more than this share of the last one
 _CHECK_EVERY = 10
 
 
@@ -24,7 +25,7 @@ class Smoothing(Solver):
     inner: Solver
 
     def steps(self, start: Point, workspace: Workspace) -> Iterator[Step]:
-        problem, point = start.problem, start
+        problem, point, last_added = start.problem, start, 0.0
         width = np.clip(math.sqrt(workspace.error), _NARROWEST, 1.0)
         while True:
             shift = -float(width) * problem.y * _misses(problem, point.expansion)
@@ -40,9 +41,11 @@ class Smoothing(Solver):
                 if found.gap <= _SOLVED * added:
                     break
             else:
-                point, _ = _offered(problem, found.point, shift)
+                point, added = _offered(problem, found.point, shift)
                 yield Step(point, 0.0)
-            width = max(_NARROWING * width, _NARROWEST)
+            if added > _SLOW * last_added:
+                width = max(_NARROWING * width, _NARROWEST)
+            last_added = added
 
 
 def _misses(problem: Problem, expansion: Expansion) -> Floats:

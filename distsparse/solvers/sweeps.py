@@ -217,6 +217,32 @@ def sweeper_for(penalty: BoundPenalty, state_size: int) -> Any:
     return _ByGroup(penalty.terms, is_diagonal, offsets, *room, np.zeros(state_size))
 
 
+class Hessians:
+    """The groups' Hessians, kept from one working set to the next while the curvature holds."""
+
+    def __init__(self) -> None:
+        self._last: tuple[_ByGroup, Indices] | None = None
+
+    def restore(self, sweeper: Any, columns: Indices) -> None:
+        """Give it those that are known. `columns` are as in `Problem`."""
+        if not isinstance(sweeper, _ByGroup):
+            return
+        keys = columns[sweeper.terms.members[sweeper.terms.starts[:-1]]]
+        if self._last:
+            _, old, new = np.intersect1d(self._last[1], keys, True, return_indices=True)
+            _copy_hessians(self._last[0], old, sweeper, new)
+        self._last = sweeper, keys
+
+
+@kernel
+def _copy_hessians(source: _ByGroup, old: Indices, target: _ByGroup, new: Indices) -> None:
+    for k in range(old.size):
+        target.stiffness[new[k]] = source.stiffness[old[k]]
+        block = source.blocks[source.offsets[old[k]] : source.offsets[old[k] + 1]]
+        for i in range(block.size):
+            target.blocks[target.offsets[new[k]] + i] = block[i]
+
+
 def units(penalty: BoundPenalty, count: int) -> Indices:
     """For each column, the number of what is updated at once: the column, or its group."""
     if not isinstance(penalty, GroupedPenalty):
