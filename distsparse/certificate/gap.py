@@ -7,7 +7,7 @@ For a dual vector a that sums to zero (with an intercept), its pull v = -X'a, an
 is at least objective(w) - optimum. Each bracket is non-negative, so nothing large cancels.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -35,6 +35,7 @@ class Certificate:
     gap: float
     nonzeros: int
     scale: float  # of `dual` and `pull`, for the dual point that gives the gap
+    noise: float = 0.0  # in the objective, from rounding the coefficients, where that matters
 
 
 def certify(point: Point) -> Certificate:
@@ -92,7 +93,8 @@ def _certify_split(
         if worst <= 1.0:
             split, rest = penalty.mended(rough, pull)
             scales = features.agree(penalty.split_scales(point.coef, split)).tolist()
-            return _measure(point, dual, pull - rest, scales, (penalty.plain, split.plain))
+            found = _measure(point, dual, pull - rest, scales, (penalty.plain, split.plain))
+            return replace(found, noise=features.comm.agree(penalty.rounding(point.coef)))
         dual = project(point, dual, excess, directions, max(0.1 / worst, _NEGLIGIBLE))
         pull = -problem.matrix.rmatvec(dual)
     return _measure(point, dual, pull, [0.0])

@@ -15,7 +15,7 @@ from distsparse.problem import Point, Problem
 from distsparse.solvers.base import Solver, Workspace
 
 _TOL = 1e-10  # alpha_max should not depend on the user's tolerance
-_ITERATIONS = 1000
+_ITERATIONS, _STRETCH = 1000, 50
 
 
 def with_best_intercept(problem: Problem, coef: Floats) -> Point:
@@ -42,15 +42,15 @@ def fit_free_columns(
     rest, zeros = resting[columns], np.zeros(columns.size)
     low, high = (np.where(free[columns], bound[columns], rest) for bound in (lower, upper))
     part = problem.take(columns, L1L2().bind(ColumnSettings(zeros, zeros, low, high)))
-    found = _solve(with_best_intercept(part, rest), solver, rng, stopping)
+    found = _solve(with_best_intercept(part, rest), solver, rng, stopping, _ITERATIONS)
     return Trail.of(found.point, np.inf), -found.dual
 
 
 def _solve(
-    start: Point, solver: Solver, rng: np.random.Generator, stopping: Stopping
+    start: Point, solver: Solver, rng: np.random.Generator, stopping: Stopping, iterations: int
 ) -> Certificate:
     stopping = replace(stopping, tol=min(_TOL, stopping.tol))
-    return refine(certify(start), solver, Workspace(rng), stopping, _ITERATIONS).certificate
+    return refine(certify(start), solver, Workspace(rng), stopping, iterations).certificate
 
 
 def _fit_null_directions(
@@ -60,15 +60,22 @@ def _fit_null_directions(
     problem, start = track.problem, track.start
     penalty, agree = problem.penalty, problem.matrix.comm.agree
     assert isinstance(penalty, CompositePenalty)
-    alpha = agree(penalty.ample_alpha(pull)) if penalty.null_directions().nnz else 0.0
-    for _ in range(20 if alpha else 0):
-        alpha *= 4.0
-        point = Point(problem.at(alpha), start.on(problem), start.intercept)
-        found = _solve(point, solver, rng, stopping)
-        if agree(penalty.is_at_rest(found.point.coef)):
-            track.start, track.pull = Trail.of(found.point, np.inf), found.pull
-            return found.pull
-    return pull
+    # With an L1 term, only unpenalised columns are free, and they are fitted already.
+    is_free = penalty.null_directions().nnz and not penalty.plain.terms.l1.any()
+    if not (alpha := agree(penalty.ample_alpha(pull)) if is_free else 0.0):
+        return pull
+    point = Point(problem.at(2.0 * alpha), start.on(problem), start.intercept)
+    for _ in range(_ITERATIONS // _STRETCH):
+        found = _solve(point, solver, rng, stopping, _STRETCH)
+        point, own, noise = found.point, found.point.problem, found.noise
+        # At so large an alpha, the norms' rounding may be most of the gap.
+        if found.gap > max(_TOL * found.objective, stopping.floor, 10.0 * noise):
+            continue
+        if agree(own.penalty.value(point.coef) <= 100.0 * noise):
+            break
+        point = Point(problem.at(4.0 * own.alpha), point.coef, point.intercept)
+    track.start, track.pull = Trail.of(point, np.inf), found.pull
+    return found.pull
 
 
 def top_alphas(

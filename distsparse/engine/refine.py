@@ -10,6 +10,7 @@ from distsparse.solvers.base import Solver, Workspace
 
 _CHECK_EVERY = 5  # iterations, or a quarter of those so far, whatever the solver reports
 _PATIENCE = 30  # measurements in a row without a gain before a solver counts as stalled
+_PATIENCE_IN_NOISE, _NOISY = 4, 1e3
 
 
 @dataclass(frozen=True)
@@ -67,5 +68,7 @@ def refine(
             )
             fruitless, gained_at = 0, iterations
         if fruitless >= _PATIENCE and iterations >= 3 * gained_at + 2 * _PATIENCE:
+            break
+        if fruitless >= _PATIENCE_IN_NOISE and least_gap <= _NOISY * latest.noise:
             break
     return Refined(best, iterations, True)

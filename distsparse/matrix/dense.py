@@ -68,8 +68,8 @@ class DenseBlock(Block):
         return np.zeros((count - first, count), dtype) if gram is None else gram
 
     def rows(self, band: slice) -> Array:
-        (own, count), ones = (range(self.shape[0])[band], self.shape[1]), np.ones(max(self.shape))
-        values = np.empty((len(own), count))
+        own, count = range(self.shape[0])[band], self.shape[1]
+        values, ones = np.empty((len(own), count)), np.ones(max(len(own), count))
         for top in range(0, len(own), height := max(1, PANEL_BYTES // (8 * max(1, count)))):
             part = values[top : top + height]
             panel = np.empty(part.shape[::-1], order=self.panel_order)

@@ -118,7 +118,8 @@ class CompositePenalty(BoundPenalty):
         elif shape.saddle:
             x = shape.saddle.prox(target, metric, radii, dual)
         else:
-            x = dual_ascent(links, self.plain.terms, self.alpha, target, metric, dual, *effort)
+            plain = (self.plain.at(0.0) if shape.is_bare else self.plain).terms
+            x = dual_ascent(links, plain, self.alpha, target, metric, dual, *effort)
             is_exact = False
         self.memory[:] = dual / self.alpha
         return x, dual, is_exact
@@ -157,10 +158,10 @@ class CompositePenalty(BoundPenalty):
         split, _ = self.mended(Split(np.zeros(pull.size), np.zeros(self.memory.size)), pull)
         return float((links.norms(split.linked) / links.radii).max(initial=0.0))
 
-    def is_at_rest(self, coef: Floats) -> bool:
-        """Whether the norms are zero, to rounding."""
-        x, matrix = self.scale * coef, self.shape.matrix
-        return bool(np.abs(matrix @ x).sum() <= 1e-13 * (abs(matrix) @ np.abs(x)).sum())
+    def rounding(self, coef: Floats) -> float:
+        """How much of `value` may come from rounding the coefficients."""
+        links, sizes = self.shape.links, abs(self.shape.matrix) @ np.abs(self.scale * coef)
+        return 1e-15 * self.alpha * float(links.radii @ links.norms(sizes))
 
     def entry_alphas(self, pull: Floats) -> Floats:
         """The most that pull.w / penalty(w) can be, by Dinkelbach's steps from below."""

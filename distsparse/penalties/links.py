@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distsparse.arrays import Floats, Indices
+from distsparse.arrays import Array, Floats, Indices
 from distsparse.jit import inline, kernel, method
-from distsparse.penalties.separable import Terms
 
 _INSIDE = 1.0 - 1e-12
 
@@ -15,27 +14,33 @@ _INSIDE = 1.0 - 1e-12
 class Links(NamedTuple):
     """The rows of D by entry, and which runs of rows share a norm, with its weight."""
 
-    row_starts: Indices
-    columns: Indices
+    row_starts: Array  # indices are unsigned, which spares numba its checks for negative ones
+    columns: Array
     values: Floats
-    norm_starts: Indices
+    norm_starts: Array
     radii: Floats
 
     @classmethod
     def of(cls, matrix: Any, norms: Indices, radii: Floats) -> "Links":
         """`norms` numbers each row's norm and ascends; `radii` goes by row."""
         starts = np.flatnonzero(np.diff(norms, prepend=-1, append=-1))
-        row_starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
-        return cls(row_starts, columns, matrix.data.astype(float), starts, radii[starts[:-1]])
+        row_starts, columns = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
+        return cls(
+            row_starts,
+            columns,
+            matrix.data.astype(float),
+            starts.astype(np.uint64),
+            radii[starts[:-1]],
+        )
 
     def norms(self, forms: Floats) -> Floats:
         if forms.size == self.radii.size:
             return np.abs(forms)
-        return np.sqrt(np.add.reduceat(forms * forms, self.norm_starts[:-1]))
+        return np.sqrt(np.add.reduceat(forms * forms, self.norm_starts[:-1].view(np.int64)))
 
     @method
     def entries(self, row: int) -> range:
-        return range(self.row_starts[row], self.row_starts[row + 1])
+        return range(self.row_starts[row], self.row_starts[row + np.uint64(1)])
 
     @method
     def norm_rows(self, norm: int) -> range:
@@ -44,15 +49,17 @@ class Links(NamedTuple):
 
 @inline
 def _primal(
-    links: Links, plain: Terms, target: Floats, metric: Floats, dual: Floats, x: Floats
+    links: Links, plain: Any, target: Floats, metric: Floats, dual: Floats, x: Floats
 ) -> None:
     for j in range(x.size):
         x[j] = 0.0
-    for row in range(dual.size):
+    for row in range(np.uint64(dual.size)):
         for k in links.entries(row):
-            x[np.uint64(links.columns[k])] += links.values[k] * dual[row]
+            x[links.columns[k]] += links.values[k] * dual[row]
     for j in range(x.size):
-        x[j] = plain.term_prox(j, target[j] - x[j] / metric[j], metric[j])
+        x[j] = target[j] - x[j] / metric[j]
+    for j in range(x.size if plain.alpha else 0):
+        x[j] = plain.term_prox(j, x[j], metric[j])
 
 
 @kernel
@@ -75,7 +82,7 @@ def _step_sizes(links: Links, metric: Floats, load: Floats, steps: Floats) -> No
 @kernel
 def _ascend(
     links: Links,
-    plain: Terms,
+    plain: Any,
     alpha: float,
     target: Floats,
     metric: Floats,
@@ -97,19 +104,21 @@ def _ascend(
             for row in links.norm_rows(norm):
                 form = 0.0
                 for k in links.entries(row):
-                    form += links.values[k] * x[np.uint64(links.columns[k])]
+                    form += links.values[k] * x[links.columns[k]]
                 new[row] = ahead[row] + step * form
                 squares += new[row] * new[row]
             shrink = radius / math.sqrt(squares) if squares > radius * radius else 1.0
+            stiffness = 1.0 / step
             for row in links.norm_rows(norm):
                 new[row] *= shrink
-                slope = (new[row] - ahead[row]) / step
+                slope = (new[row] - ahead[row]) * stiffness
                 residual += slope * (new[row] - ahead[row])
                 agreement += slope * (new[row] - dual[row])
         previous = 1.0 if agreement < 0.0 else momentum
         momentum = 0.5 + math.sqrt(0.25 + previous * previous)
+        reach = (previous - 1.0) / momentum
         for row in range(dual.size):
-            ahead[row] = new[row] + (previous - 1.0) / momentum * (new[row] - dual[row])
+            ahead[row] = new[row] + reach * (new[row] - dual[row])
             dual[row] = new[row]
         if iteration == 0:
             goal = max(floor, reduction * reduction * residual)
@@ -120,7 +129,7 @@ def _ascend(
 
 def dual_ascent(
     links: Links,
-    plain: Terms,
+    plain: Any,
     alpha: float,
     target: Floats,
     metric: Floats,
@@ -128,7 +137,10 @@ def dual_ascent(
     reduction: float,
     iterations: int,
 ) -> Floats:
-    """The prox by accelerated projected steps on `dual`, which is improved in place."""
+    """The prox by accelerated projected steps on `dual`, which is improved in place.
+
+    A `plain` at alpha 0 is taken to have no bounds either.
+    """
     x, steps = np.empty_like(target), np.empty_like(links.radii)
     _step_sizes(links, metric, x, steps)
     vectors, floor = (dual, dual.copy(), np.empty_like(dual), x), 1e-31 * float(metric @ target**2)
@@ -171,12 +183,13 @@ def _fuse(
         if squares >= _INSIDE * (alpha * links.radii[norm]) ** 2:
             continue
         for row in links.norm_rows(norm):
-            k, count = links.row_starts[row], len(links.entries(row))
-            a = _root(parents, links.columns[k])
+            k = np.int64(links.row_starts[row])
+            count = np.int64(links.row_starts[row + np.uint64(1)]) - k
+            a = _root(parents, np.int64(links.columns[k]))
             if count == 1:
                 x[a], masses[a] = 0.0, math.inf
             elif count == 2 and links.values[k] == -links.values[k + 1]:
-                b = _root(parents, links.columns[k + 1])
+                b = _root(parents, np.int64(links.columns[k + 1]))
                 if a != b:
                     a, b = (a, b) if masses[a] >= masses[b] else (b, a)
                     if masses[b] < math.inf:

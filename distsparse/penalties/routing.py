@@ -7,13 +7,14 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import svd
 from scipy.sparse.csgraph import breadth_first_order, connected_components
+from scipy.sparse.linalg import lsqr
 
 from distsparse.arrays import Floats, Indices
 from distsparse.errors import InputError
 from distsparse.jit import kernel
 from distsparse.penalties.banded import Saddle
 
-_WIDEST_BAND, _MOST_DENSE = 12, 25_000_000
+_WIDEST_BAND, _MOST_DENSE, _SPREADING = 12, 25_000_000, 100
 
 
 class Routing(NamedTuple):
@@ -91,9 +92,12 @@ def _along_trees(matrix: Any) -> Routing:
     tree = order.astype(np.int64), parents.astype(np.int64), edges, entries
 
     def route(residual: Floats) -> Floats:
-        flows = np.zeros(rows)
-        _to_roots(*tree, np.append(residual, 0.0), flows)
-        return flows
+        # A tree alone would pile the whole residual onto a few edges, so spread most of it first.
+        flows, spread = np.zeros(rows), np.zeros(rows)
+        if rows > count - sizes.size and residual.any():
+            spread = lsqr(matrix.T, residual, atol=0.0, btol=1e-6, iter_lim=_SPREADING)[0]
+        _to_roots(*tree, np.append(residual - matrix.T @ spread, 0.0), flows)
+        return flows + spread
 
     return Routing(null, route)
 

@@ -77,6 +77,9 @@ def choose(
         wide = wide or n_columns > n_rows
     if choices[0][0].name in ("admm", "fista"):  # they send the axis that they do not split
         wide = wide or n_columns > n_rows
+    if wide and found.sparse and not (task.penalty.separable or task.penalty.grouped):
+        # A pass costs less than the prox, which Newton would call many times for each.
+        choices = sorted(choices, key=lambda choice: choice[0].name != "fista")
     preferred, lying = "features" if wide else "samples", () if found.schema else found.lying
     return min(
         choices, key=lambda c: (max(needs[c[1]], budget.rank), c[1] not in lying, c[1] != preferred)

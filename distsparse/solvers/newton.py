@@ -17,6 +17,7 @@ from distsparse.solvers.newton_gram import GramModel
 from distsparse.solvers.newton_lbfgs import LbfgsModel
 
 _FLOAT64_PRODUCTS = 1e8  # below this many multiplications, float32 saves nothing worth having
+_RIVAL_PRODUCTS = 3e8
 _STALE = 0.1
 # Columns by how close they are to entering: those that may move in this step, those worth adding
 # while the Gram matrix is being extended anyway, and those worth keeping in it.
@@ -51,6 +52,10 @@ class Newton(Solver):
         limit = self.max_gram_columns or matrix.affordable_gram_columns(stored)
         if start.problem.outputs > 1 and not self.max_gram_columns:
             limit = min(limit, SMALL_GRAM_COLUMNS)  # a pass serves all outputs, so it is cheap
+            if start.problem.loss.classifies:  # and here all pairs of outputs have products
+                limit = min(
+                    limit, math.isqrt(int(_RIVAL_PRODUCTS * start.problem.outputs / n_rows))
+                )
         stepper = _Stepper(memory, limit, n_rows)
         while True:
             if following := stepper.step(point.settled(), workspace.shortfall):

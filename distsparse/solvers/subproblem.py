@@ -13,7 +13,7 @@ from distsparse.solvers.anderson import History, extrapolate, record
 from distsparse.solvers.sweeps import Quadratic, Sweeper, sweep, sweeper_for, units
 
 _DEPTH = 10
-_GRADIENT_STEPS, _RELAX = 3000, 0.95
+_GRADIENT_STEPS, _RELAX, _PATIENCE = 3000, 0.95, 10
 
 
 class Model(Quadratic, Protocol):
@@ -60,7 +60,8 @@ def gradient_steps(
     metric, stiffness, momentum, goal = penalty.metric(model.diagonal), 1.0, 1.0, -1.0
     coef = ahead = model.start
     slopes = slopes_ahead = model.gradient
-    for _ in range(_GRADIENT_STEPS):
+    least, idle = math.inf, 0
+    for steps in range(_GRADIENT_STEPS):
         new = penalty.rough_prox(ahead - slopes_ahead / (stiffness * metric), stiffness * metric)
         move = new - ahead
         bend, size = apply(move), stiffness * float(metric @ move**2)
@@ -74,7 +75,9 @@ def gradient_steps(
         coef, slopes = new, new_slopes
         if goal < 0.0:
             goal = max(reduction**2 * size, 1e-30 * float(metric @ coef**2))
-        if size <= goal:
+        least, idle = (size, 0) if size < 0.5 * least else (least, idle + 1)
+        # The prox's own error sets a floor.
+        if size <= goal or idle > _PATIENCE + steps // 2:
             break
         stiffness = max(_RELAX * stiffness, min(stiffness, 1.0))
     return coef
