@@ -81,7 +81,7 @@ def log(message):
 def measure(name, options):
     """For each contestant, its median seconds or the reason why it has none."""
     workload = workloads.WORKLOADS[name].scaled(options.scale)
-    names = [*OURS[: 1 if name in ("genotypes", "graph") else None], *workload.peers]
+    names = [*OURS[: 1 if name in ("genotypes", "mcp", "graph") else None], *workload.peers]
     names += ["adelie-path"] * (workload.alphas == 1 and "adelie" in names)
     with tempfile.TemporaryDirectory() as folder:
         if name == "genotypes":

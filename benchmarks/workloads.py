@@ -41,7 +41,7 @@ WORKLOADS = {
     "multi-task": Workload(
         1_000, 10_000, 50, "squared", 20, 0.05, False, "multi-task", ("scikit-learn", "skglm")
     ),
-    "mcp": Workload(2_000, 50_000, 100, "squared", 100, 0.05, False, "mcp", ("skglm",)),
+    "mcp": Workload(2_000, 20_000, 100, "squared", 20, 0.05, False, "mcp", ("skglm",)),
     "graph": Workload(100_000, 500, 50, "logistic", 1, 0.01, False, "fused", ("SCS", "Clarabel")),
 }
 

@@ -75,7 +75,8 @@ def test_paths_folds_and_files(penalty, tmp_path):
     )
     assert set(loaded.path_.statuses) == {"stationary"} and loaded.path_.coefs[[0]].nnz == 0
     assert loaded.result_.stationarity == chosen.result_.stationarity is not None
-    np.testing.assert_allclose(loaded.coef_, alone.coef_, atol=1e-4)
+    np.testing.assert_array_equal(loaded.coef_, chosen.coef_)
+    assert loaded.result_.objective == pytest.approx(alone.result_.objective, rel=0.02)
 
 
 def test_a_fit_that_is_cut_short_says_what_it_missed():

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -41,22 +43,34 @@ class Driver:
         self, alphas: Floats, start: Trail, pull: Floats | None = None
     ) -> Iterator[tuple[Solution, Certificate]]:
         """Solve each alpha, from a start that is about optimal at its own and has this `pull`."""
-        if not (relaxed := self.problem.penalty.relaxed()):
-            yield from self._follow(alphas, start, pull)
-            return
-        convex = replace(
-            self,
-            problem=replace(self.problem, penalty=relaxed),
-            workspace=replace(self.workspace, kept=None),
-            stopping=replace(self.stopping, tol=_START_TOL),
-            note=lambda *_: None,
-            passes=0,
-        )
-        for at, (solution, found) in enumerate(convex.follow(alphas, start, pull)):
-            own = replace(self, note=lambda _, found, at=at: self.note(at, found), passes=0)  # type: ignore[misc]
-            [solved] = own._follow(alphas[[at]], Trail(alphas[at], *solution[:3]), found.pull)
-            self.passes, convex.passes = self.passes + own.passes + convex.passes, 0
-            yield solved
+        if relaxed := self.problem.penalty.relaxed():
+            return self._descend(replace(self.problem, penalty=relaxed), alphas, start, pull)
+        return self._follow(alphas, start, pull)
+
+    def _descend(
+        self, relaxed: Problem, alphas: Floats, last: Trail, pull: Floats | None
+    ) -> Iterator[tuple[Solution, Certificate]]:
+        """Without convexity: the lower of the minima below the convex fit and the last solution."""
+
+        def driver(**changes: Any) -> "Driver":
+            drivers.append(replace(self, workspace=self.workspace.fresh(), passes=0, **changes))
+            return drivers[-1]
+
+        drivers: list[Driver] = []
+        loose = replace(self.stopping, tol=_START_TOL)
+        convex = driver(problem=relaxed, stopping=loose, note=lambda *_: None)
+        both = driver(), driver()
+        for at, (solution, found) in enumerate(convex.follow(alphas, last, pull)):
+            ends, starts = [], [(Trail(alphas[at], *solution[:3]), found.pull), (last, pull)]
+            for own, start in zip(both, starts, strict=True):
+                own.note = partial(lambda at, _, found: self.note(at, found), at)
+                ends += own._follow(alphas[[at]], *start)
+            solution, found = min(
+                ends, key=lambda end: (not end[0].status.is_success, end[0].objective)
+            )
+            last, pull = Trail(alphas[at], *solution[:3]), found.pull
+            self.passes = sum(each.passes for each in drivers)
+            yield solution, found
 
     def _follow(
         self, alphas: Floats, start: Trail, pull: Floats | None

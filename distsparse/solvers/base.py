@@ -38,6 +38,9 @@ class Workspace:
     hessians: Hessians = field(default_factory=Hessians)
     kept: Any = None
 
+    def fresh(self) -> "Workspace":
+        return Workspace(self.rng, room=self.room)
+
 
 class Task(NamedTuple):
     """What decides whether a solver can be used."""
