@@ -90,7 +90,7 @@ def measure(name, options):
             workloads.save(folder, *workloads.generate(workload, options.seed))
         field = [Contestant(each, folder, name, options) for each in names]
         try:
-            best = np.array(field[0].run(1e-10)["objectives"])
+            best = np.array(field[0].run(1e-10, capped=False)["objectives"])
             results = {}
             for each in field:
                 own = best

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import structured
 from problems import make
 from sklearn.base import clone
 
@@ -19,7 +20,7 @@ from distsparse import (
     load,
 )
 from distsparse.losses import Logistic
-from distsparse.penalties import L1L2
+from distsparse.penalties import L1L2, GroupNorm
 from distsparse.solvers import Hydra
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -61,6 +62,15 @@ def test_format_version_1_opens():
     X, y = make("logistic", p=4)
     expected = SparseLogisticRegression(0.02, l1_ratio=0.9).fit(X, y)
     assert (model.alpha, model.l1_ratio, model.result_.status) == (0.02, 0.9, "converged")
+    np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-4)
+
+
+def test_format_version_2_opens():
+    model = load(FIXTURES / "model-v2.npz")
+    X, y = structured.data("multinomial", p=4)
+    penalty = GroupNorm({"a": [0, 2], "b": [1]}, {"a": 0.5}, l1_ratio=0.1)
+    expected = SparseGLM(0.02, loss="logistic", penalty=penalty).fit(X, y)
+    assert (model.penalty.groups, model.penalty.weights) == ({"a": (0, 2), "b": (1,)}, {"a": 0.5})
     np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-4)
 
 
