@@ -23,13 +23,17 @@ from distsparse.penalties import Fused, Generalized, LatentGroups, TotalVariatio
         "a,x\nb,x\nc,y\n",
         "\ufeffColumn;Group\r\na;x\r\n\r\nb;x\r\n;\r\nc;y\r\n",
         'Our groups\n"feature","group"\n"a", "x"\n"b", "x"\n"c", "y"',
+        "position,group,column\n7,x,a\n8,x,b\n9,y,c\n",
         "a   x\n b x \nc y\n",
         "group\tcolumn\t\nx\ta\t\nx\tb\t\ny\tc\t\n",
     ],
 )
 def test_groups_as_people_save_them(text, tmp_path):
     (tmp_path / "groups").write_text(text)
-    assert read_groups(tmp_path / "groups")["groups"] == {"x": ["a", "b"], "y": ["c"]}
+    assert read_groups(tmp_path / "groups") == {
+        "groups": {"x": ["a", "b"], "y": ["c"]},
+        "weights": None,
+    }
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,23 @@ import scipy.sparse as sp
 from distsparse.data.dataset import size_of
 from distsparse.errors import InputError
 
-_HEADINGS = {"column", "feature", "variable", "predictor", "name", "index", "id", "snp", "variant"}
-_HEADINGS |= {"from", "source", "i", "head", "node1", "column1", "feature1", "group"}
+# What a heading may call the first two cells, and the weight.
+_GROUP_HEADINGS = (
+    {"column", "feature", "variable", "predictor", "name", "index", "id", "snp", "variant"},
+    {"group", "label", "set", "gene", "pathway"},
+)
+_EDGE_HEADINGS = (
+    {"from", "source", "i", "head", "node1", "column1", "feature1"},
+    {"to", "target", "j", "tail", "node2", "column2", "feature2"},
+)
+_WEIGHT_HEADINGS = {"weight", "weights"}
+_TITLE_LINES = 5
 
 
-def _rows(file: Path, expected: str) -> list[tuple[int, list[str]]]:
-    """Numbered lines of two or three cells, without any title, heading and empty lines."""
+def _rows(
+    file: Path, headings: tuple[set[str], set[str]], expected: str
+) -> list[tuple[int, list[str]]]:
+    """Numbered lines of two cells and any weight. A heading says which cells those are."""
     size_of(file)
     try:
         lines = file.read_text("utf-8-sig").splitlines()
@@ -28,16 +39,20 @@ def _rows(file: Path, expected: str) -> list[tuple[int, list[str]]]:
         (line.strip(" ") for _, line in filled), delimiter=mark, skipinitialspace=True
     )
     rows = [
-        (at, "\0".join(cell.strip() for cell in row).rstrip("\0").split("\0"))
-        for (at, _), row in zip(filled, cells, strict=False)
+        (at, [cell.strip() for cell in row]) for (at, _), row in zip(filled, cells, strict=False)
     ]
-    for start, (_, row) in enumerate(rows[:3]):
-        if len(row) > 1 and row[0].casefold().lstrip("# ") in _HEADINGS:
-            if all(len(title) == 1 or len(title) > 3 for _, title in rows[:start]):
-                rows = rows[start + 1 :]
-                if row[0].casefold() == "group":
-                    rows = [(at, own[1::-1] + own[2:]) for at, own in rows]
+    for start, (_, row) in enumerate(rows[: _TITLE_LINES + 1]):
+        words = [cell.casefold().lstrip("# ") for cell in row]
+        places = [
+            [k for k, word in enumerate(words) if word in own]
+            for own in (*headings, _WEIGHT_HEADINGS)
+        ]
+        if len(places[0]) == len(places[1]) == 1:
+            chosen = [own[0] for own in places if own]
+            rows = [(at, [*own, *[""] * len(row)]) for at, own in rows[start + 1 :]]
+            rows = [(at, [own[k] for k in chosen]) for at, own in rows]
             break
+    rows = [(at, row[:2] + [cell for cell in row[2:] if cell]) for at, row in rows]
     if not rows:
         raise InputError(f"{file} is empty; each line should hold {expected}")
     for at, row in rows:
@@ -59,7 +74,9 @@ def read_groups(file: Path) -> dict[str, Any]:
     """A penalty's `groups` and `weights`."""
     groups: dict[str, list[str]] = defaultdict(list)
     weights: dict[str, float] = {}
-    for at, (column, group, *rest) in _rows(file, "a column, its group and any weight"):
+    for at, (column, group, *rest) in _rows(
+        file, _GROUP_HEADINGS, "a column, its group and any weight"
+    ):
         groups[group].append(column)
         if rest and weights.setdefault(group, own := _weight(file, at, rest[0])) != own:
             raise InputError(f"{file}, line {at}: the group {group!r} has another weight above")
@@ -68,7 +85,7 @@ def read_groups(file: Path) -> dict[str, Any]:
 
 def read_edges(file: Path) -> dict[str, Any]:
     """A penalty's `edges` and `weights`."""
-    rows = _rows(file, "two columns and any weight")
+    rows = _rows(file, _EDGE_HEADINGS, "two columns and any weight")
     weights = [_weight(file, at, row[2]) if row[2:] else 1.0 for at, row in rows]
     return {"edges": [tuple(row[:2]) for _, row in rows], "weights": np.array(weights)}
 
