@@ -6,6 +6,7 @@ import structured as cases
 from problems import METHODS, make, method, uneven
 
 from distsparse import (
+    FusedLasso,
     Lasso,
     LassoCV,
     SparseGLM,
@@ -106,6 +107,9 @@ def out_of_core(folder, backend, n_workers=None):
     store = generate(folder / "known", 400, 300, nonzeros=4, **where)
     model = Lasso(store.optimum.alpha, tol=1e-10, **where).fit(store)
     np.testing.assert_allclose(model.coef_[store.optimum.columns], store.optimum.values, atol=1e-4)
+    dual = FusedLasso(store.optimum.alpha, l1_ratio=1.0, solver="sdca-admm", **where).fit(store)
+    assert dual.result_.streamed
+    np.testing.assert_allclose(dual.result_.objective, model.result_.objective, rtol=1e-6)
     return found
 
 

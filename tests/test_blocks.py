@@ -12,6 +12,7 @@ from distsparse.data.disk import DiskFile
 from distsparse.data.tile_file import StoredTile, write_tile
 from distsparse.matrix.assemble import Tile, assemble, block_of
 from distsparse.matrix.lazy import LazyTile
+from distsparse.matrix.lifted import LiftedBlock
 from distsparse.matrix.streamed import Meter, StreamedBlock
 
 
@@ -84,3 +85,36 @@ def test_products_match_numpy(kind, n, p, vectors, shifted):
     close(block.take(columns).rmatvec(weights), weights @ X[:, columns])
     close(block.take(columns).matvec(coef[columns]), X[:, columns] @ coef[columns])
     assert (block.row_counts() >= np.count_nonzero(X, axis=1)).all()
+
+
+def test_an_unaligned_array_gives_the_same_bits():
+    X = np.random.default_rng(0).standard_normal((40, 30))
+    unaligned = np.frombuffer(b"x" + X.tobytes(), offset=1).reshape(X.shape)
+    np.testing.assert_array_equal(block_of(unaligned).matvec(X[0]), block_of(X).matvec(X[0]))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=10)
+@given(n=st.sampled_from([1, 5, 700]), count=st.sampled_from([1, 5]), seed=st.integers(0, 99))
+def test_a_lifted_block_is_its_kronecker_product(kind, n, count, seed):
+    rng = np.random.default_rng(seed)
+    X, shift = rng.integers(0, 3, (n, 6)).astype(float), rng.standard_normal(6)
+    sources, outputs = rng.integers(-1, 6, 40), rng.integers(0, count, 40)
+    base = KINDS[kind](X).shifted(shift)
+    block, X = LiftedBlock(base, sources, outputs, count), X - shift
+    stacked = np.tile(np.column_stack([X, np.ones(n)])[:, sources], (count, 1))
+    lifted = stacked * (np.arange(count).repeat(n)[:, None] == outputs)
+    coef, weights, columns = rng.standard_normal(40), rng.random(count * n), rng.permutation(40)[:9]
+    scale = rng.uniform(1, 2, 9)
+    scaled = lifted[:, columns] / scale
+    folded = (weights[:, None] * scaled).reshape(count, n, 9).sum(axis=0)
+    across = (folded.T @ folded) * (outputs[columns, None] != outputs[columns])
+    for found, expected in [
+        (block.matvec(coef), lifted @ coef),
+        (block.take(columns).rmatvec(weights), weights @ lifted[:, columns]),
+        (block.moments(weights), [weights @ lifted, weights @ lifted**2]),
+        (block.gram(weights, columns, 3, scale, np.float64), ((scaled.T * weights) @ scaled)[3:]),
+        (block.across_outputs(weights, columns, 3, scale, np.float64), across[3:]),
+        (sp.vstack([sp.csr_array(base.rows(band)) for band in base.bands(4000)]).toarray(), X),
+    ]:
+        np.testing.assert_allclose(found, expected, atol=1e-9)

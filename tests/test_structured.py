@@ -18,11 +18,12 @@ from distsparse.solvers.base import Task
 SLOW = ("hydra-sampled", "hydra-squared", "sdca-published")
 # Each penalty meets the squared loss and one other, and each loss all kinds of penalty. Setting
 # DISTSPARSE_EVERY_PAIR runs them all.
+EVERY_PAIR = bool(os.environ.get("DISTSPARSE_EVERY_PAIR"))
 OTHERS = [loss for loss in LOSSES if loss != "squared"]
 PAIRS = [
     (loss, penalty)
     for (at, penalty), loss in product(enumerate(PENALTIES), LOSSES)
-    if os.environ.get("DISTSPARSE_EVERY_PAIR")
+    if EVERY_PAIR
     or loss in ("squared", OTHERS[at % len(OTHERS)])
     or penalty in ("l1", "group", "graph")
 ]
@@ -44,7 +45,8 @@ def test_matches_cvxpy(loss, penalty):
     X, y = data(loss, penalty)
     model = model_for(loss, penalty)
     best, coef = solve(model, X, y)
-    names = [name for name in accepting(model, len(coef)) if loss != "hinge" or name not in SLOW]
+    is_patient = loss != "hinge" and (EVERY_PAIR or penalty in ("l1", "graph"))
+    names = [name for name in accepting(model, len(coef)) if is_patient or name not in SLOW]
     assert len(names) >= 4
     for name, ranks in product(names, (1, 3)):
         model.set_params(**method(name), n_workers=ranks).fit(X, y)

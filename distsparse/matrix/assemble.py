@@ -44,8 +44,9 @@ def _floats(values: Matrix) -> Matrix:
 def _dense_block(values: Array | Genotypes) -> DenseBlock:
     if isinstance(values, Genotypes):
         return PackedBlock.of(values)
-    values = _floats(values)
-    usable = values.flags.aligned and min(values.strides) >= 0
+    # A chunk that crossed the network may be unaligned. Its order, and so its rounding, must stay.
+    values = _floats(values if values.flags.aligned else values.copy("K"))
+    usable = min(values.strides) >= 0
     if usable and values.strides[0] == values.itemsize:
         return DenseColumnBlock.of(values)
     if usable and values.strides[1] == values.itemsize:

@@ -23,9 +23,9 @@ def curvature_for_rho(point: Point, current: Curvature | None = None) -> Curvatu
     if traits(problem.loss).piecewise:  # its zone may hold few rows or none
         rows = guarded_rows(problem, expansion, _CAUTION)
         rows = rows + _EVENNESS * problem.matrix.samples.sum(rows.sum()) * problem.weights
-        # The fewer, the more directions are nearly flat, and ADMM crawls along those as 1 / rho.
+        # The fewer, the more directions are nearly flat, where consensus crawls as 1 / rho.
         share = expansion.total_curvature / (problem.outputs * problem.loss.max_curvature)
-        rows *= max(math.sqrt(share), _LEAST_SHARE)
+        rows *= max(math.sqrt(share), _LEAST_SHARE) if problem.matrix.samples.split else 1.0
     else:
         rows = rows + _EVENNESS * expansion.total_curvature / problem.outputs * problem.weights
     if current and drift(problem, current.rows, rows) <= _STALE:
