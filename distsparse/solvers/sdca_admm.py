@@ -52,7 +52,7 @@ class SdcaAdmm(Solver):
     def steps(self, start: Point, workspace: Workspace) -> Iterator[Step]:
         if self.block_size:
             return published_steps(start, workspace, self.block_size, self.rho or 1.0)
-        bands = RowBands(start.problem.matrix.block, workspace)
+        bands = RowBands.of(start.problem.matrix.block, workspace)
         return consensus_steps(start, partial(_DualLocal, bands, self.local_passes))
 
 

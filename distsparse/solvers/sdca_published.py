@@ -24,7 +24,7 @@ def published_steps(start: Point, workspace: Workspace, height: int, rho: float)
     """A step is as many rounds as visit each block once on average."""
     problem, rng = start.problem, workspace.rng
     comm, frame = problem.matrix.comm, Centred(start, curvature_for_rho(start))
-    bands, steps = RowBands(problem.matrix.block, workspace, height), rho / frame.metric
+    bands, steps = RowBands.of(problem.matrix.block, workspace, height), rho / frame.metric
     count = int(comm.allreduce(np.array([len(bands.spans)]), np.maximum)[0])
 
     def forward(rows: Any, vector: Floats) -> Floats:

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from distsparse.arrays import Floats, Indices
+from distsparse.data.disk import DiskFile
+from distsparse.data.tile_file import StoredTile, write_tile
 from distsparse.jit import inline, kernel
 from distsparse.losses.base import Loss, prox_of_one, traits
 from distsparse.matrix.assemble import block_of
 from distsparse.matrix.block import Block, Columns
+from distsparse.matrix.lazy import LazyTile
 from distsparse.problem import Problem
 from distsparse.solvers.base import Workspace
 
@@ -18,15 +21,30 @@ _MOST_LAPS, _FEW_VISITS = 100, 5000
 
 
 class RowBands:
-    """Each band as a block whose columns are its rows. They are kept if there is room."""
+    """Each band as a block whose columns are its rows: kept in memory if there is room."""
 
     def __init__(self, block: Block, workspace: Workspace, height: int | None = None) -> None:
-        self._block, self._rng = block, workspace.rng
+        self.block, self._rng = block, workspace.rng
         fits = _COPIES * (8 + 4 * block.is_sparse) * block.stored <= workspace.room
-        self.spans = [slice(0, block.shape[0])] if fits else block.bands(workspace.room / 8)
+        self.spans = [slice(0, block.shape[0])] if fits else block.bands(workspace.room / 6)
         if height:
             self.spans = [slice(top, top + height) for top in range(0, block.shape[0], height)]
-        self._kept = [self._load(span) for span in self.spans] if fits else None
+        self._kept: list[Any] = []
+        turned = (block.rows(span).T for span in self.spans)
+        if fits:
+            self._kept = [block_of(values).by_column() for values in turned]
+        elif block.is_streamed:
+            # Stored tiles are read whole, so each band would cost many times its size.
+            file = DiskFile.scratch()
+            self._kept = [StoredTile(file, write_tile(file, (0, 0), values)) for values in turned]
+
+    @classmethod
+    def of(cls, block: Block, workspace: Workspace, height: int | None = None) -> "RowBands":
+        """The last ones, if they are of this block."""
+        if workspace.kept is None or workspace.kept.block is not block:
+            workspace.kept = None
+            workspace.kept = cls(block, workspace, height)
+        return workspace.kept
 
     def plan(self, visits: Indices) -> None:
         """How often a pass visits each row. The order is random, which undoes any sorting."""
@@ -40,18 +58,17 @@ class RowBands:
         laps = min(_MOST_LAPS, max(visits, _FEW_VISITS) // max(1, rows.size))
         return self._rng.permutation(np.tile(rows, laps))
 
-    def _load(self, span: slice) -> Any:
-        return block_of(self._block.rows(span).T).by_column()
-
     def __getitem__(self, at: int) -> Any:
-        return self._kept[at] if self._kept else self._load(self.spans[at])
+        kept = self._kept[at] if self._kept else block_of(self.block.rows(self.spans[at]).T)
+        kept = block_of(LazyTile.of(kept).load()) if isinstance(kept, StoredTile) else kept
+        return kept.by_column()
 
     def __iter__(self) -> Iterator[tuple[slice, Any, Indices]]:
         return ((self.spans[at], self[at], self._orders[at]) for at in self._turns)
 
     def sizes(self, center: Floats, steps: Floats) -> Floats:
         """Under `steps`: each row's product with the centre, and its centred squared length."""
-        sizes, weighted = np.empty((self._block.shape[0], 2)), steps[:-1] * center
+        sizes, weighted = np.empty((self.block.shape[0], 2)), steps[:-1] * center
         for at, span in enumerate(self.spans):
             rows = self[at]
             sizes[span, 0], sizes[span, 1] = rows.rmatvec(weighted), rows.moments(steps[:-1])[1]
