@@ -10,7 +10,7 @@ from scipy.io import mmwrite
 from structured import MATRIX, data
 from typer.testing import CliRunner
 
-from distsparse import GroupLasso, InputError, SparseGLM, open_dataset
+from distsparse import GroupLasso, InputError, SparseGLM, load, open_dataset
 from distsparse.cli import app
 from distsparse.data.penalty_files import read_edges, read_groups
 from distsparse.losses import Huber
@@ -24,6 +24,7 @@ from distsparse.penalties import Fused, Generalized, LatentGroups, TotalVariatio
         "\ufeffColumn;Group\r\na;x\r\n\r\nb;x\r\n;\r\nc;y\r\n",
         'Our groups\n"feature","group"\n"a", "x"\n"b", "x"\n"c", "y"',
         "position,group,column\n7,x,a\n8,x,b\n9,y,c\n",
+        "# from the 2020 survey, revised\na x\nb x\nc y\n# the end, at last\n",
         "a   x\n b x \nc y\n",
         "group\tcolumn\t\nx\ta\t\nx\tb\t\ny\tc\t\n",
     ],
@@ -111,3 +112,17 @@ def test_the_levels_of_a_column_are_a_group(tmp_path):
     )
     assert default[2:].all()
     np.testing.assert_allclose([default, named], [labelled, labelled], atol=1e-6)
+
+
+def test_an_initial_model_is_matched_by_name(fit):
+    assert fit("--out first.npz").exit_code == 0
+    expected = json.loads(fit("--penalty adaptive --initial first.npz").stdout)["objective"]
+    pd.read_csv("data.csv").iloc[:, ::-1].to_csv("data.csv", index=False)
+    found = json.loads(fit("--penalty adaptive --initial first.npz").stdout)["objective"]
+    assert found == pytest.approx(expected, rel=1e-6)
+
+
+def test_fused_columns_keep_their_units_by_default(fit):
+    command = "fit data.csv --target y --penalty fused --alpha 100 --out model.npz"
+    assert CliRunner().invoke(app, command).exit_code == 0
+    assert np.unique(load("model.npz").coef_).size == 1

@@ -4,6 +4,7 @@ import os
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from problems import METHODS, method
@@ -11,7 +12,16 @@ from sklearn.base import clone
 from structured import EDGES, LABELS, LOSSES, OVERLAPPING, PENALTIES, P, data
 from structured_oracles import assert_certified, solve
 
-from distsparse import GroupLasso, InputError, PathCV, SparseGLM, fit_path, load, penalties
+from distsparse import (
+    FusedLasso,
+    GroupLasso,
+    InputError,
+    PathCV,
+    SparseGLM,
+    fit_path,
+    load,
+    penalties,
+)
 from distsparse.solvers import SOLVERS
 from distsparse.solvers.base import Task
 
@@ -233,3 +243,57 @@ def test_zeros_and_fused_values_are_exact(name):
 def test_bad_settings_name_their_cause(settings, message):
     with pytest.raises(InputError, match=message):
         SparseGLM(0.1, n_workers=2, **settings).fit(*data("squared"))
+
+
+@pytest.mark.parametrize("solver", ["auto", "hydra"])
+def test_hinge_on_separable_data(solver):
+    X, y = data("hinge", n=50, p=120)
+    penalty = penalties.GroupNorm(np.arange(120) // 4)
+    model = SparseGLM(loss="hinge", penalty=penalty, solver=solver).fit(X, y)
+    assert_certified(model, X, y, solve(model, X, y, model.alpha_)[0])
+
+
+def test_series_are_matched_by_name_and_saved_whole(tmp_path):
+    X, y = data("squared", p=4)
+    frame, named = pd.DataFrame(X, columns=list("abcd")), {"a": 0, "c": 1, "b": 0, "d": 1}
+    edges = pd.DataFrame({"u": ["a", "d"], "v": ["b", "c"], "w": [2.0, 0.5]})
+    for model, plain in [
+        (GroupLasso(0.3, groups=pd.Series(named)), GroupLasso(0.3, groups=[0, 0, 1, 1])),
+        (
+            FusedLasso(0.1, edges=edges[["u", "v"]], weights=edges["w"]),
+            FusedLasso(0.1, edges=[(0, 1), (3, 2)], weights=[2, 0.5]),
+        ),
+    ]:
+        model.fit(frame, y).save(tmp_path / "model.npz")
+        again = clone(load(tmp_path / "model.npz")).fit(frame, y)
+        np.testing.assert_allclose(
+            [model.coef_, again.coef_], [plain.fit(X, y).coef_] * 2, atol=1e-9
+        )
+
+
+def test_a_trend_on_columns_of_very_different_scales():
+    X, y = data("squared", n=30, p=6)
+    model = SparseGLM(penalty=penalties.TrendFilter(2), max_iter=50)
+    assert fit_path(model, X * np.logspace(-3, 3, 6), y, alphas=4).result.status == "converged"
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.1])
+def test_a_long_trend_within_bounds(l1_ratio):
+    X, y = data("squared", n=200, p=100)
+    model = SparseGLM(penalty=penalties.TrendFilter(2, l1_ratio), positive=True, max_iter=50)
+    path = fit_path(model, X, y, alphas=3)
+    assert_certified(path.model(), X, y, solve(model, X, y, path.alphas[-1])[0])
+
+
+def test_a_null_space_beyond_the_budget_is_refused():
+    X, y = data("squared", p=1500)
+    matrix = sp.random_array((1500, 1500), density=0.003, rng=np.random.default_rng(0))
+    with pytest.raises(InputError, match="null space of the penalty matrix"):
+        SparseGLM(penalty=penalties.Generalized(matrix), memory="50MB").fit(X, y)
+
+
+@pytest.mark.parametrize("penalty", ["image", "trend", "generalized"])
+def test_a_hinge_that_bends_in_no_row_is_still_certified(penalty):
+    X, y = data("hinge", seed=5)
+    model = model_for("hinge", penalty, bounds=(0.5, None), fit_intercept=False).fit(X, y)
+    assert_certified(model, X, y, solve(model, X, y)[0])

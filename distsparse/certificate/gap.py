@@ -14,7 +14,7 @@ import numpy as np
 
 from distsparse.arrays import Floats, Indices
 from distsparse.certificate.projection import project
-from distsparse.losses.base import loss_duality_terms
+from distsparse.losses.base import loss_duality_terms, traits
 from distsparse.penalties import BoundPenalty
 from distsparse.penalties.composite import CompositePenalty
 from distsparse.penalties.concave import ConcavePenalty
@@ -45,8 +45,9 @@ def certify(point: Point) -> Certificate:
     dual, pull = expansion.balanced_slopes(), -point.gradient
     if _is_lopsided(point):
         return _measure(point, dual, pull, [0.0])
-    # A classifier's slopes are at most 1, however sharply its loss bends.
-    curvature = min(expansion.total_curvature, 1.0 if problem.loss.classifies else np.inf)
+    # A loss with corners may bend sharply or not at all, which says nothing of its slopes' size.
+    has_corners = traits(problem.loss).piecewise or not traits(problem.loss).smooth
+    curvature = 1.0 if has_corners else expansion.total_curvature / problem.outputs
     negligible = _NEGLIGIBLE * np.sqrt(2.0 * expansion.loss * curvature * problem.variance)
     if isinstance(problem.penalty, CompositePenalty):
         return _certify_split(point, problem.penalty, dual, pull, negligible)
@@ -84,14 +85,14 @@ def _certify_split(
     point: Point, penalty: CompositePenalty, dual: Floats, pull: Floats, negligible: Floats
 ) -> Certificate:
     """The conjugate of a sum is at most that of its parts, however the pull is split among them."""
-    problem, directions = point.problem, penalty.null_directions()
+    problem, directions = point.problem, point.problem.matrix.comm.once(penalty.null_directions)
     features, allowed = problem.matrix.features, 0.1 * (abs(directions).T @ negligible)
     rough = features.comm.once(partial(penalty.split, point.coef, pull, _curvatures(point)))
     for _ in range(_PROJECTIONS):
         excess = directions.T @ (pull - penalty.scale * rough.plain)
         worst = float(features.agree((np.abs(excess) / (allowed + 1e-300)).max(initial=0.0)))
         if worst <= 1.0:
-            split, rest = penalty.mended(rough, pull)
+            split, rest = features.comm.once(partial(penalty.mended, rough, pull))
             scales = features.agree(penalty.split_scales(point.coef, split)).tolist()
             found = _measure(point, dual, pull - rest, scales, (penalty.plain, split.plain))
             return replace(found, noise=features.comm.agree(penalty.rounding(point.coef)))

@@ -58,7 +58,7 @@ def fit(
         bool | None,
         Option(
             help="Penalise as if columns had unit variance.",
-            show_default="for CSV and Parquet",
+            show_default="for CSV and Parquet, unless the penalty takes differences",
             rich_help_panel=_MODEL,
         ),
     ] = None,
@@ -103,7 +103,8 @@ def fit(
                 others = model_options.input_files(model) + (held_out.inputs if held_out else [])
                 common.require_writable(out, dataset.inputs + others)
             speaks = backend.coordinates and not quiet
-            if standardize is None and (standardize := dataset.is_tabular) and speaks:
+            wanted = dataset.is_tabular and not model_options.equates_coefficients(penalty)
+            if standardize is None and (standardize := wanted) and speaks:
                 print(
                     "standardising the columns (--no-standardize to keep their units)",
                     file=sys.stderr,

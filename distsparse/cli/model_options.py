@@ -68,7 +68,7 @@ def penalty_of(model: dict[str, Any]) -> Any:
     if model["penalty_matrix"]:
         given["matrix"] = penalty_files.read_matrix(model["penalty_matrix"])
     if model["initial"]:
-        given["initial"] = saved_model(model["initial"], None, speaks=False).coef_
+        given["initial"] = _named_coefficients(saved_model(model["initial"], None, speaks=False))
     if model["shape"]:
         if not re.fullmatch(r"\d+([x,]\d+)*", model["shape"].lower()):
             raise InputError(f"--shape must be like 28x28, not {model['shape']!r}")
@@ -76,6 +76,25 @@ def penalty_of(model: dict[str, Any]) -> Any:
     implied = next((name for key, name in _IMPLIED.items() if key in given), None)
     name = model["penalty"] or implied or ("elasticnet" if "l1_ratio" in given else "l1")
     return penalty_named(name, given, _option)
+
+
+def _named_coefficients(model: Any) -> Any:
+    """So that they find their columns in data that have them in another order."""
+    schema, table = model.schema_, model.coef_.reshape(-1, model.n_features_in_)
+    if not schema.is_named and schema.index_base is None:
+        return table
+    names, first = schema.names, schema.index_base or 0
+    return {
+        names[j] if j < len(names) else str(j + first): table[:, j].tolist()
+        for j in table.any(axis=0).nonzero()[0]
+    }
+
+
+def equates_coefficients(penalty: Any) -> bool:
+    """Such a penalty means columns in the same units, which standardising would undo."""
+    from distsparse.penalties import Fused, Generalized, TotalVariation, TrendFilter
+
+    return isinstance(penalty, Fused | Generalized | TotalVariation | TrendFilter)
 
 
 def _option(setting: str) -> str:

@@ -1,6 +1,8 @@
 """The small text files that describe a penalty: groups, edges, or a matrix."""
 
 import csv
+import zipfile
+import zlib
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -34,7 +36,8 @@ def _rows(
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text") from None
     filled = [(at, line) for at, line in enumerate(lines, 1) if line.strip(" \t,;")]
-    mark = next((mark for mark in "\t;,|" if filled and mark in filled[-1][1]), " ")
+    last = next((line for _, line in filled[::-1] if not line.startswith("# ")), "")
+    mark = next((mark for mark in "\t;,|" if mark in last), " ")
     cells = csv.reader(
         (line.strip(" ") for _, line in filled), delimiter=mark, skipinitialspace=True
     )
@@ -52,7 +55,11 @@ def _rows(
             rows = [(at, [*own, *[""] * len(row)]) for at, own in rows[start + 1 :]]
             rows = [(at, [own[k] for k in chosen]) for at, own in rows]
             break
-    rows = [(at, row[:2] + [cell for cell in row[2:] if cell]) for at, row in rows]
+    rows = [
+        (at, row[:2] + [cell for cell in row[2:] if cell])
+        for at, row in rows
+        if not lines[at - 1].startswith("# ")
+    ]
     if not rows:
         raise InputError(f"{file} is empty; each line should hold {expected}")
     for at, row in rows:
@@ -99,7 +106,7 @@ def read_matrix(file: Path) -> Any:
         if file.suffix.lower() == ".npz":
             return sp.load_npz(file)
         return np.load(file, allow_pickle=False) if file.suffix.lower() == ".npy" else mmread(file)
-    except (ValueError, KeyError, EOFError) as error:
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{file} is no matrix in .npz, .npy or Matrix Market form: {error}"
         ) from None

@@ -61,7 +61,8 @@ class Driver:
         convex = driver(problem=relaxed, stopping=loose, note=lambda *_: None)
         both = driver(), driver()
         for at, (solution, found) in enumerate(convex.follow(alphas, last, pull)):
-            ends, starts = [], [(Trail(alphas[at], *solution[:3]), found.pull), (last, pull)]
+            ends: list[tuple[Solution, Certificate]] = []
+            starts = [(Trail(alphas[at], *solution[:3]), found.pull), (last, pull)]
             for own, start in zip(both, starts, strict=True):
                 own.note = partial(lambda at, _, found: self.note(at, found), at)
                 ends += own._follow(alphas[[at]], *start)

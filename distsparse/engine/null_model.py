@@ -1,6 +1,7 @@
 """The fit with every penalised coefficient at rest: where paths start and alpha_max comes from."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from distsparse.problem import Point, Problem
 from distsparse.solvers.base import Solver, Workspace
 
 _TOL = 1e-10  # alpha_max should not depend on the user's tolerance
-_ITERATIONS, _STRETCH = 1000, 50
+_NO_PULL = 1e-12  # of the Lasso's alpha_max: all that is left if the null directions fit everything
+_ITERATIONS, _STRETCH = 1000, 20
 
 
 def with_best_intercept(problem: Problem, coef: Floats) -> Point:
@@ -58,22 +60,29 @@ def _fit_null_directions(
 ) -> Floats:
     """Move the start to the best point at which no norm acts, such as one level for a chain."""
     problem, start = track.problem, track.start
-    penalty, agree = problem.penalty, problem.matrix.comm.agree
+    penalty, once = problem.penalty, problem.matrix.comm.once
     assert isinstance(penalty, CompositePenalty)
     # With an L1 term, only unpenalised columns are free, and they are fitted already.
-    is_free = penalty.null_directions().nnz and not penalty.plain.terms.l1.any()
-    if not (alpha := agree(penalty.ample_alpha(pull)) if is_free else 0.0):
+    if penalty.plain.terms.l1.any() or not (
+        alpha := once(lambda: penalty.null_directions().nnz and penalty.ample_alpha(pull))
+    ):
         return pull
-    point = Point(problem.at(2.0 * alpha), start.on(problem), start.intercept)
+    point, last_gap = Point(problem.at(2.0 * alpha), start.on(problem), start.intercept), np.inf
     for _ in range(_ITERATIONS // _STRETCH):
         found = _solve(point, solver, rng, stopping, _STRETCH)
         point, own, noise = found.point, found.point.problem, found.noise
         # At so large an alpha, the norms' rounding may be most of the gap.
-        if found.gap > max(_TOL * found.objective, stopping.floor, 10.0 * noise):
-            continue
-        if agree(own.penalty.value(point.coef) <= 100.0 * noise):
+        is_solved = found.gap <= max(_TOL * found.objective, stopping.floor, 10.0 * noise)
+        if not is_solved and found.gap > 0.5 * last_gap:
             break
-        point = Point(problem.at(4.0 * own.alpha), point.coef, point.intercept)
+        last_gap = found.gap
+        if is_solved:
+            if once(partial(own.penalty.value, point.coef)) <= 100.0 * noise:
+                break
+            point, last_gap = (
+                Point(problem.at(4.0 * own.alpha), point.coef, point.intercept),
+                np.inf,
+            )
     track.start, track.pull = Trail.of(point, np.inf), found.pull
     return found.pull
 
@@ -109,4 +118,5 @@ def top_alphas(
     alpha_max, lasso, excludes_zero = problem.matrix.features.reduce(
         np.array(local), np.maximum
     ).tolist()
+    alpha_max *= alpha_max > _NO_PULL * lasso or penalty.screens
     return alpha_max if np.isfinite(alpha_max) and not excludes_zero else None, lasso

@@ -67,7 +67,11 @@ def run_rank(
         possible_choices(solver, layout, Task(job.loss, job.penalty, targets.outputs))
         folds = make_folds(job.selection, share, targets, samples, found.training_rows, job.seed)
         size = _size(job, shape, targets.outputs)
-        room = budget.room(size, layout, comm.size, len(folds))
+        own = job.penalty.process_bytes(targets.outputs) / budget.threads
+        budget.require(
+            own, "the null space of the penalty matrix, which l1_ratio above 0 would spare"
+        )
+        room = replace(budget, rank=budget.rank - own).room(size, layout, comm.size, len(folds))
         block = make_block(share, found, budget, room, meter)
         matrix = ShardedMatrix(block, comm, layout, room.gram_columns(budget.threads))
         has_intercepts = job.fit_intercept and (samples.split or comm.rank == 0)
@@ -151,7 +155,7 @@ def _read(inputs: Inputs, comm: Communicator, budget: Budget) -> Survey:
 
 
 def _data_columns(job: Job, schema: Schema, count: int) -> DataColumns:
-    if job.penalty.separable:
+    if not job.penalty.refers_to_columns:
         return DataColumns(count)
     encoded, top = {}, len(schema.encoding.numeric) if schema.encoding else 0
     for name, levels in schema.encoding.levels.items() if schema.encoding else ():

@@ -107,7 +107,9 @@ class LinearModel(Parameters, BaseEstimator, ABC):
         if _counts(self):
             from sklearn.metrics import d2_tweedie_score
 
-            return d2_tweedie_score(y, self.predict(X), sample_weight=sample_weight, power=1)
+            score = partial(d2_tweedie_score, sample_weight=sample_weight, power=1)
+            tables = (np.asarray(each).reshape(len(each), -1).T for each in (y, self.predict(X)))
+            return float(np.mean(list(map(score, *tables))))
         mixin = ClassifierMixin if _classifies(self) else RegressorMixin
         return mixin.score(self, X, y, sample_weight)
 
@@ -148,7 +150,7 @@ class LinearModel(Parameters, BaseEstimator, ABC):
                     f"the rule {selection.rule!r} counts non-zeros, which says nothing of the "
                     f"complexity under {type(penalty).__name__}: use folds"
                 )
-            names = [] if penalty.separable else _names(data.X)
+            names = _names(data.X) if penalty.refers_to_columns else []
             return self._job(self._loss(), penalty, schedule, start, selection, names)
 
         is_table = self._takes_table() and _dimensions(data.vectors.get("y")) == 2

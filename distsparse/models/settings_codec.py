@@ -53,7 +53,9 @@ def _encode(name: str, value: Any, arrays: dict[str, Any]) -> Any:
     if sp.issparse(value):
         own = sp.csr_array(value)
         return {"csr": each_of((own.data, own.indices, own.indptr)), "shape": each_of(own.shape)}
-    if isinstance(value, Mapping) or (name == "weights" and hasattr(value, "keys")):
+    if hasattr(value, "iloc") and value.ndim == 1:
+        return {"series": each_of((value.to_numpy(), value.index))}
+    if isinstance(value, Mapping):
         return {"pairs": each_of(dict(value).items())}
     if isinstance(value, list | tuple | set | frozenset | range):
         return each_of(value)
@@ -73,6 +75,10 @@ def decode(value: Any, arrays: dict[str, Any]) -> Any:
         return value["estimator"], {k: decode(v, arrays) for k, v in value["parameters"].items()}
     if "array" in value:
         return arrays[value["array"]][()]
+    if "series" in value:
+        import pandas as pd
+
+        return pd.Series(*map(list, decode(value["series"], arrays)))
     if "pairs" in value:
         return dict(decode(value["pairs"], arrays))
     if "csr" in value:

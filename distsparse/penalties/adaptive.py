@@ -1,5 +1,6 @@
 """The adaptive Lasso: columns that a first fit found strong are penalised less."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +13,25 @@ from distsparse.penalties.elastic_net import L1L2
 from distsparse.penalties.separable import SeparablePenalty
 
 
+def _by_position(initial: Any, data: DataColumns) -> Any:
+    if not isinstance(initial := data.by_name(initial), Mapping):
+        return initial
+    values = np.array(list(initial.values()), dtype=float).reshape(
+        len(initial), -1 if initial else 1
+    )
+    if (columns := data.find(list(initial), "initial")).size != len(values):
+        raise InputError("initial: name each level of a one-hot column, such as 'colour=red'")
+    table = np.zeros((values.shape[1], data.count))
+    table[:, columns] = values.T
+    return table
+
+
 @dataclass(frozen=True, eq=False)
 class AdaptiveL1(Penalty):
     """sum_j |w_j| / |initial_j|^power. A column whose initial coefficient is 0 stays out.
 
-    By default `initial` is the Lasso at 0.01 x alpha_max, fitted afresh for each fold.
+    `initial` has a number for each column, or maps columns to those that are not 0.
+    By default it is the Lasso at 0.01 x alpha_max, fitted afresh for each fold.
     """
 
     initial: Any = None
@@ -33,7 +48,10 @@ class AdaptiveL1(Penalty):
     def for_data(self, data: DataColumns) -> Penalty:
         if self.initial is None:
             return self
-        initial = np.atleast_2d(np.asarray(self.initial, dtype=float))
+        try:
+            initial = np.atleast_2d(np.asarray(_by_position(self.initial, data), dtype=float))
+        except TypeError:
+            raise InputError("initial must hold numbers, such as a fitted model's coef_") from None
         if initial.shape[1:] != (data.count,) or not np.isfinite(initial).all():
             raise InputError(f"initial must hold a finite number for each of {data.count} columns")
         return AdaptiveL1(initial, self.power)

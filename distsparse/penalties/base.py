@@ -125,6 +125,14 @@ class Penalty:
         """0 for columns that it leaves unpenalised, and otherwise 1."""
         return 1.0
 
+    @property
+    def refers_to_columns(self) -> bool:
+        return type(self).for_data is not Penalty.for_data
+
+    def process_bytes(self, outputs: int) -> float:
+        """Any large amount of memory that it needs, once in each process."""
+        return 0.0
+
     def pilot(self) -> "Penalty | None":
         """A penalty to fit first, if `bind` needs its coefficients."""
         return None

@@ -32,6 +32,13 @@ class DataColumns:
         found = [at for column in given.ravel().tolist() for at in self._places(column, where)]
         return np.array(found, dtype=np.int64)
 
+    def by_name(self, values: Any) -> Any:
+        """A pandas series as a mapping if its index holds names; anything else as it is."""
+        is_named = self.names and hasattr(values, "iloc") and values.ndim == 1
+        return (
+            dict(values) if is_named and all(isinstance(k, str) for k in values.index) else values
+        )
+
     def _checked(self, numbers: Any, first: int, where: str) -> Indices:
         last = first + self.count - 1
         if not (sound := (numbers >= first) & (numbers <= last) & (numbers % 1 == 0)).all():

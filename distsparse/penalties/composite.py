@@ -1,31 +1,37 @@
 """Penalties of the form h(x) + sum_g radius_g |D_g x| in x = scale * w, h being L1 and bounds."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import lsqr
 
 from distsparse.arrays import Floats, Indices
-from distsparse.penalties.banded import Saddle
+from distsparse.penalties.banded import SaddleProx, is_banded
 from distsparse.penalties.base import JUST_UNDER_ONE, BoundPenalty, ColumnSettings, Penalty
 from distsparse.penalties.chain import chain_prox
 from distsparse.penalties.elastic_net import L1L2
 from distsparse.penalties.links import Links, dual_ascent, fuse
-from distsparse.penalties.routing import Routing, is_banded, is_graph, routing_of
+from distsparse.penalties.routing import Routing, is_graph, routing_bytes, routing_of
 from distsparse.penalties.separable import SeparablePenalty
 
 _EXACT, _WARM = (0.0, 1_000_000), (1e-3, 2000)  # the residual's reduction, and the most iterations
+_SEARCH, _SEARCH_STEPS = (1e-8, 10_000), 20
 _LEAST_METRIC = 0.01  # of the median: a nearly weightless column would all but cut the graph
 _NEARLY_EVEN = 100.0
+_SMALL = 300  # rows and columns together, up to which any D is quick to factorise
 
 
 class _Shape:
     """What follows from D alone."""
 
-    def __init__(self, matrix: Any, norms: Indices, radii: Floats, plain: Any) -> None:
+    def __init__(
+        self, matrix: Any, norms: Indices, radii: Floats, plain: Any, known: list[Routing]
+    ) -> None:
+        """`known` is shared by all folds, and holds the routing once it is needed."""
+        self._known = known
         self.matrix, self.transposed = matrix, matrix.T
         self.links, self._absorbs = Links.of(matrix, norms, radii), plain.l1 > 0.0
         arrays = np.array([plain.l1, plain.lower, plain.upper])
@@ -38,11 +44,17 @@ class _Shape:
             and (matrix.indices[matrix.indptr[1:] - 1] == self.firsts + 1).all()
             and (arrays[:, self.firsts] == arrays[:, self.firsts + 1]).all()
         )
-        is_smooth = is_banded_l1 and self.is_bare and not self.is_chain
-        self.saddle = Saddle(matrix) if is_smooth else None
+        is_l1, is_small = 0 < radii.size == self.links.radii.size, sum(matrix.shape) <= _SMALL
+        is_direct = is_l1 and not is_graph(matrix) and (is_banded_l1 or is_small)
+        self.saddle = SaddleProx(matrix, radii, plain) if is_direct else None
 
-    @cached_property
+    @property
     def routing(self) -> Routing:
+        if not self._known:
+            self._known.append(self._find_routing())
+        return self._known[0]
+
+    def _find_routing(self) -> Routing:
         """An L1 term takes up any residual on its own column, so it needs no routing."""
         if not self._absorbs.any():
             return routing_of(self.matrix)
@@ -63,7 +75,7 @@ class CompositePenalty(BoundPenalty):
     plain: SeparablePenalty  # h, of x
     unscaled: SeparablePenalty  # h, of w
     scale: Floats
-    memory: Floats  # the last dual variables over alpha; at the optimum they suit any metric
+    memory: Floats  # the last dual variables, scaled; at the optimum they suit any metric
     alpha: float = 1.0
 
     def at(self, alpha: float) -> BoundPenalty:
@@ -85,7 +97,8 @@ class CompositePenalty(BoundPenalty):
 
     def metric(self, curvature: Floats) -> Floats:
         own = curvature / self.scale**2
-        own = np.maximum(own, _LEAST_METRIC * np.median(own))
+        is_exact = self.shape.saddle or (self.shape.is_bare and self.shape.is_chain)
+        own = np.maximum(own, (1e-8 if is_exact else _LEAST_METRIC) * np.median(own))
         if self.shape.is_chain and not self.shape.is_bare and own.max() <= _NEARLY_EVEN * own.min():
             own[:] = own.mean()
         return own * self.scale**2
@@ -106,6 +119,9 @@ class CompositePenalty(BoundPenalty):
     def _solve(
         self, target: Floats, metric: Floats, effort: tuple[float, int]
     ) -> tuple[Floats, Floats, bool]:
+        if saddle := self.shape.saddle:
+            x, dual = saddle.prox(self.alpha, target, metric, self.memory)
+            return x, dual[: self.shape.matrix.shape[0]], True
         shape, links, dual = self.shape, self.shape.links, self.alpha * self.memory
         radii, is_exact = self.alpha * links.radii, True
         # L1 and bounds may follow the chain's prox if they treat neighbours alike.
@@ -115,8 +131,6 @@ class CompositePenalty(BoundPenalty):
             x = chain_prox(target, metric, between)
             dual = np.clip(np.cumsum(metric * (target - x))[shape.firsts] / entries, -radii, radii)
             x = self.plain.prox(x, metric if shape.is_bare else np.full(x.size, metric[0]))
-        elif shape.saddle:
-            x = shape.saddle.prox(target, metric, radii, dual)
         else:
             plain = (self.plain.at(0.0) if shape.is_bare else self.plain).terms
             x = dual_ascent(links, plain, self.alpha, target, metric, dual, *effort)
@@ -134,7 +148,13 @@ class CompositePenalty(BoundPenalty):
         target = self.scale * coef + pull / self.scale / metric
         x, linked, _ = self._solve(target, metric, _WARM)
         plain = metric * (target - x) - self.shape.transposed @ linked
-        return Split(plain * (x == np.where(plain > 0.0, terms.upper, terms.lower)), linked)
+        plain *= x == np.where(plain > 0.0, terms.upper, terms.lower)
+        if plain.any() and (null := self.shape.routing.null).nnz:
+            # A bound that resists can take up a little more or less along the null directions.
+            excess, weighted = null.T @ (pull / self.scale - plain), null.T * np.abs(plain)
+            shares = lsqr(weighted.tocsr(), excess, atol=1e-14, btol=1e-14, iter_lim=100)[0]
+            plain += np.abs(plain) * np.clip(shares, -1.0, 1.0)
+        return Split(plain, linked)
 
     def mended(self, split: Split, pull: Floats) -> tuple[Split, Floats]:
         """The split made exact, and the part of `pull` that none could account for."""
@@ -155,7 +175,9 @@ class CompositePenalty(BoundPenalty):
     def ample_alpha(self, pull: Floats) -> float:
         """One at which the norms alone could resist this pull, but for their null directions."""
         links = self.shape.links
-        split, _ = self.mended(Split(np.zeros(pull.size), np.zeros(self.memory.size)), pull)
+        split, _ = self.mended(
+            Split(np.zeros(pull.size), np.zeros(self.shape.matrix.shape[0])), pull
+        )
         return float((links.norms(split.linked) / links.radii).max(initial=0.0))
 
     def rounding(self, coef: Floats) -> float:
@@ -172,12 +194,14 @@ class CompositePenalty(BoundPenalty):
         metric = metric * max(1.0, 2.0 * np.abs(pull / self.scale).max(initial=0.0) / nearest)
         unit, alpha, coef = self._at(1.0), 0.0, self.clip(pull / metric)
         least = 1e-12 * unit.value(coef)
-        for _ in range(100):
-            if (value := unit.value(coef)) <= least or pull @ coef <= alpha * value * (1 + 1e-10):
+        for _ in range(_SEARCH_STEPS):
+            value = unit.value(coef)
+            gain = max(float(pull @ coef) / value - alpha, 0.0) if value > least else 0.0
+            alpha += gain
+            if gain <= 1e-5 * alpha:
                 break
-            alpha = float(pull @ coef) / value
-            coef = self._at(alpha)._prox(pull / metric, metric, _EXACT)
-        return np.full(pull.size, alpha * (1.0 + 1e-9))
+            coef = self._at(alpha)._prox(pull / metric, metric, _SEARCH)
+        return np.full(pull.size, (alpha + gain) * (1.0 + 1e-9))
 
     def conjugate(self, pull: Floats) -> float:
         return math.inf if pull.any() else 0.0  # a bound that needs no split
@@ -198,6 +222,14 @@ class Linked(Penalty):
     l1_ratio: float
     norms: Indices | None = None  # each row's, ascending; by default its own
     across_outputs: bool = False  # whether one norm takes in all outputs
+    _routing: list[Routing] = field(
+        default_factory=list
+    )  # for the one data set that it was made for
+
+    def process_bytes(self, outputs: int) -> float:
+        matrix = sp.csr_array(self.matrix)
+        matrix = matrix[np.flatnonzero(np.diff(matrix.indptr))].sorted_indices()
+        return 0.0 if self.l1_ratio else outputs**2 * routing_bytes(matrix)
 
     def bind(self, columns: ColumnSettings) -> CompositePenalty:
         factor, scale, lower, upper = columns[:4]
@@ -224,9 +256,11 @@ class Linked(Penalty):
         matrix, radii = sp.vstack(copies, "csr")[order], np.tile(radii, outputs)[order]
         l1, ones = self.l1_ratio * factor, np.ones(factor.size)
         plain = L1L2().bind(ColumnSettings(l1, ones, scale * lower, scale * upper))
-        shape = _Shape(matrix, norms[order], radii, plain.terms)
+        shape = _Shape(matrix, norms[order], radii, plain.terms, self._routing)
         unscaled = L1L2().bind(ColumnSettings(l1, scale, lower, upper))
-        return CompositePenalty(shape, plain, unscaled, scale, np.zeros(norms.size))
+        return CompositePenalty(
+            shape, plain, unscaled, scale, np.zeros((shape.saddle or shape).matrix.shape[0])
+        )
 
 
 def differences(heads: Indices, tails: Indices, count: int) -> Any:

@@ -56,7 +56,11 @@ def _parse(groups: Any, data: DataColumns) -> tuple[list[Any], Indices, Indices]
 
 
 def _from_labels(groups: Any, data: DataColumns) -> tuple[list[Any], Indices, Indices]:
-    if len(groups) not in (data.count, data.count - data.covariates):
+    places = np.arange(data.count - len(groups), data.count)
+    if isinstance(named := data.by_name(groups), Mapping):
+        found = [data.find([name], "groups") for name in named]
+        places, groups = np.concatenate(found), np.asarray(groups).repeat([*map(len, found)])
+    elif len(groups) not in (data.count, data.count - data.covariates):
         raise InputError(f"groups has {len(groups)} labels but X has {data.count} columns")
     try:
         names, labels = np.unique(np.asarray(groups), return_inverse=True)
@@ -64,7 +68,7 @@ def _from_labels(groups: Any, data: DataColumns) -> tuple[list[Any], Indices, In
         raise InputError("groups has missing labels, or labels of different types") from None
     if names.dtype.kind == "f" and np.isnan(names).any():
         raise InputError("groups has missing labels")
-    return names.tolist(), np.arange(data.count - labels.size, data.count), labels
+    return names.tolist(), places, labels
 
 
 def _weights(weights: Any, names: list[Any], default: Floats) -> Floats:

@@ -154,7 +154,7 @@ def fuse(links: Links, plain: Any, alpha: float, metric: Floats, dual: Floats, x
 
 
 @inline
-def _root(parents: Indices, j: int) -> int:
+def _root(parents: Indices, j: Any) -> int:
     while parents[j] != j:
         parents[j] = parents[parents[j]]
         j = parents[j]

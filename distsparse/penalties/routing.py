@@ -12,9 +12,9 @@ from scipy.sparse.linalg import lsqr
 from distsparse.arrays import Floats, Indices
 from distsparse.errors import InputError
 from distsparse.jit import kernel
-from distsparse.penalties.banded import Saddle
+from distsparse.penalties.banded import Saddle, is_banded
 
-_WIDEST_BAND, _MOST_DENSE, _SPREADING = 12, 25_000_000, 100
+_MOST_DENSE, _SPREADING = 25_000_000, 100
 
 
 class Routing(NamedTuple):
@@ -28,10 +28,11 @@ def is_graph(matrix: Any) -> bool:
     return bool(((counts == 1) | ((counts == 2) & (matrix.sum(axis=1) == 0.0))).all())
 
 
-def is_banded(matrix: Any) -> bool:
-    """Whether rows are short, and start ever further right, which makes them independent."""
-    firsts, lasts = matrix.indices[matrix.indptr[:-1]], matrix.indices[matrix.indptr[1:] - 1]
-    return bool((np.diff(firsts) > 0).all() and (lasts - firsts < _WIDEST_BAND).all())
+def routing_bytes(matrix: Any) -> float:
+    """What a singular value decomposition takes, if it will come to one."""
+    if is_graph(matrix) or is_banded(matrix):
+        return 0.0
+    return 48.0 * min(_MOST_DENSE, np.unique(matrix.indices).size * max(matrix.shape))
 
 
 def routing_of(matrix: Any) -> Routing:

@@ -10,6 +10,8 @@ from distsparse.losses.base import Loss, traits
 from distsparse.matrix.block import Weights
 from distsparse.problem.problem import Expansion, Problem
 
+_BEYOND_MARGIN = 4e-3
+
 
 class Curvature(NamedTuple):
     rows: Weights
@@ -46,6 +48,8 @@ def guarded_rows(problem: Problem, expansion: Expansion, caution: float) -> Floa
     if traits(problem.loss).piecewise:
         slopes = np.empty_like(rows)
         _over_reach(problem.loss, problem.y, problem.weights, expansion.z, slopes)
+        if problem.loss.classifies:  # all rows may be beyond the margin, with no slope either
+            least = max(least, _BEYOND_MARGIN * caution * problem.loss.max_curvature)
     _guard(expansion.curvatures, slopes, problem.weights, caution, least, rows)
     return rows
 

@@ -5,6 +5,7 @@ from typing import Any
 from distsparse.data.budget import Budget, least_bytes
 from distsparse.data.survey import Survey
 from distsparse.errors import InputError
+from distsparse.losses.base import traits
 from distsparse.matrix.sharded import LAYOUTS, MAX_GRAM_COLUMNS, Layout
 from distsparse.solvers.admm import Admm
 from distsparse.solvers.base import Solver, Task
@@ -80,6 +81,7 @@ def choose(
     if wide and found.sparse and not (task.penalty.separable or task.penalty.grouped):
         # A pass costs less than the prox, which Newton would call many times for each.
         choices = sorted(choices, key=lambda choice: choice[0].name != "fista")
+    wide = wide and traits(task.loss).smooth  # the hinge needs Newton's steps
     preferred, lying = "features" if wide else "samples", () if found.schema else found.lying
     return min(
         choices, key=lambda c: (max(needs[c[1]], budget.rank), c[1] not in lying, c[1] != preferred)

@@ -13,7 +13,7 @@ from distsparse.solvers.anderson import History, extrapolate, record
 from distsparse.solvers.sweeps import Quadratic, Sweeper, sweep, sweeper_for, units
 
 _DEPTH = 10
-_GRADIENT_STEPS, _RELAX, _PATIENCE = 3000, 0.95, 10
+_GRADIENT_STEPS, _RELAX, _PATIENCE = 300, 0.95, 10
 
 
 class Model(Quadratic, Protocol):
