@@ -2,7 +2,8 @@
 
 Each solver runs at the loosest tolerance at which its objective is within 1e-6 of the best known
 at every alpha. Times are medians of interleaved runs on loaded data, after a warm-up. Where the
-penalty is not convex, the best known is each solver's own, and the log compares their objectives.
+penalty is not convex, the best known is a solver's own minimum, which it must meet at most alphas
+(another tolerance can lead into another valley); the log compares the solvers' objectives.
 """
 
 import argparse
@@ -51,7 +52,7 @@ class Contestant:
         self.process.kill()
         self.process.wait()
 
-    def calibrate(self, best):
+    def calibrate(self, best, summary=np.max):
         """Set `tol` to the loosest accurate one, lowering `best` wherever this solver beats it."""
 
         def accurate(power):
@@ -59,7 +60,7 @@ class Contestant:
                 raise TimeoutError
             values = np.array(result["objectives"] or np.inf)
             np.minimum(best, values, out=best)
-            error = (values / best - 1).max()
+            error = summary(values / best - 1)
             log(f"  {self.name} at 1e-{power}: {result['seconds']:.2f} s, error {error:.1e}")
             return error <= ACCURACY
 
@@ -97,7 +98,7 @@ def measure(name, options):
                 if workload.penalty == "mcp":
                     own = np.array(each.run(1e-10, capped=False)["objectives"])
                     log(f"  {each.name} over auto: {np.percentile(own / best - 1, [0, 50, 100])}")
-                results[each.name] = each.calibrate(own)
+                results[each.name] = each.calibrate(own, np.max if own is best else np.median)
             runs = {each.name: (each, each.tol) for each in field if each.tol}
             runs["default"] = field[0], DEFAULT_TOL
             rounds = [

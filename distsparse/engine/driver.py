@@ -14,6 +14,7 @@ from distsparse.engine.refine import Refined, Stopping, refine
 from distsparse.engine.result import Solution, Status
 from distsparse.engine.trail import Trail
 from distsparse.engine.working_set import choose_columns
+from distsparse.penalties.grouped import GroupedPenalty
 from distsparse.problem import Point, Problem
 from distsparse.solvers.base import Solver, Workspace
 
@@ -21,6 +22,7 @@ _MAX_BATCH = 8  # kernels take vectors in fours, so larger batches are multiples
 _MAX_BATCH_BYTES, _BYTES_IN_BATCH = 1 << 30, 64  # for each alpha, and each row or column
 _NEIGHBOURING = 0.7  # an alpha above this share of the last one has nearly the same support
 _ROUGH = 0.05  # while the working set is in doubt, solving further than this share is wasted
+_GOOD_GUESS = 1e-3  # of the gap allowed
 _START_TOL = 1e-4  # for the convex fit that one which is not convex starts from
 _IN_DOUBT = 0.05  # missing columns, as a share of the support
 
@@ -179,6 +181,13 @@ class Driver:
         start, stopping = certify(point), self.stopping
         if rough:
             stopping = replace(stopping, floor=max(stopping.floor, _ROUGH * start.gap))
+        elif (
+            isinstance(point.problem.penalty, GroupedPenalty)
+            and _GOOD_GUESS * stopping.allowed(start.objective) < start.gap
+            and start.gap <= stopping.allowed(start.objective)
+        ):
+            # A path of groups is curved, so a guess that passes is still far worse than a step.
+            stopping = replace(stopping, tol=0.5 * start.gap / start.objective)
         return refine(
             start,
             self.solver,
