@@ -6,11 +6,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from bed_reader import open_bed
+from sklearn.base import clone
 from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer
 from structured_oracles import assert_certified, solve
 
-from distsparse import FusedLasso, GroupLasso, SparseGLM, SparseLogisticRegression, fit_path, load
+from distsparse import (
+    FusedLasso,
+    GroupLasso,
+    MultiTaskLasso,
+    SparseGLM,
+    SparseLogisticRegression,
+    fit_path,
+    load,
+    open_dataset,
+)
 from distsparse.penalties import Fused, GroupNorm, TrendFilter
 
 
@@ -102,3 +113,29 @@ def test_sdca_admm_certifies_rows_sorted_by_label(public_data, name, optimum, ra
     model = SparseLogisticRegression(solver="sdca-admm", n_workers=ranks).fit(X[order], y[order])
     assert model.result_.objective == pytest.approx(optimum, rel=1e-6)
     assert model.result_.status == "converged" and model.n_iter_ < 1000
+
+
+def test_groups_and_tasks_on_genotypes_with_covariates(public_data, tmp_path):
+    bed, table = public_data / "plink/bigsnpr_example-missing.bed", tmp_path / "pheno.csv"
+    with open_bed(bed) as file:
+        calls, ids, names = file.read(dtype=float), file.iid, file.sid.tolist()
+    rng, kept = np.random.default_rng(0), np.arange(200) != 7
+    age, Y = rng.normal(50, 5, 200), np.nan_to_num(calls[:, :2]) + rng.standard_normal((200, 2))
+    frame = pd.DataFrame(
+        {"IID": ids, "age": age, "a": Y[:, 0], "b": np.where(kept, Y[:, 1], np.nan)}
+    )
+    frame.to_csv(table, index=False)
+    X = np.column_stack([age, np.where(np.isnan(calls), np.nanmean(calls[kept], axis=0), calls)])
+    groups = {gene: names[gene::50] for gene in range(50)}
+    labelled = {"groups": np.arange(-1, 500) % 50, "weights": np.sqrt(10)}
+    pairs = [
+        (MultiTaskLasso(0.1), ["a", "b"], Y, {}),
+        (GroupLasso(0.05, groups=groups), "b", Y[:, 1], labelled),
+    ]
+    for model, target, y, plain in pairs:
+        source = open_dataset(bed, phenotypes=table, target=target, covariates="age")
+        with pytest.warns(UserWarning, match="1 samples have no phenotype"):
+            model.set_params(solver="hydra", n_workers=2, tol=1e-9).fit(source)
+        other = clone(model).set_params(penalty_factor=np.arange(501) > 0, **plain)
+        expected = other.fit(X[kept], y[kept]).predict(X)
+        np.testing.assert_allclose(model.predict(source), expected, atol=1e-3, strict=True)

@@ -35,6 +35,10 @@ class Dataset(ABC):
         """Whether the columns come from a table, and so may be in any units."""
         return False
 
+    def for_prediction(self) -> "Dataset":
+        """Without whatever would leave rows out."""
+        return self
+
     def entries(self, processes: int) -> int:
         return int(sum(map(size_of, self.files)) / (self._BYTES_PER_ENTRY * processes))
 

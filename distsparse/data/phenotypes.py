@@ -1,7 +1,7 @@
 """The phenotype and covariates of a PLINK set's samples, from its .fam file or joined by ID."""
 
 from collections import Counter
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,6 +45,10 @@ class PhenotypeRoles(Roles):
         for name in ("target", "weight", "offset", "fold", "covariates", "categorical", "id"):
             if getattr(self, name) and not self.phenotypes:
                 raise InputError(f"{name} names a column of the phenotypes table, so give that too")
+
+    def for_prediction(self) -> "PhenotypeRoles":
+        """With a target, samples that lack it would get no covariates."""
+        return replace(self, target=None, weight=None, fold=None)
 
     def _phenotypes(self, samples: Samples, intake: Intake) -> Phenotypes:
         """With a schema but no target, as for predictions, every sample takes part."""

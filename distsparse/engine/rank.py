@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsparse.arrays import Floats, Indices
+from distsparse.arrays import Floats
 from distsparse.backends.base import Reporter
 from distsparse.backends.communicator import Communicator
 from distsparse.backends.machine import peak_memory
-from distsparse.data.budget import Budget, least_bytes
+from distsparse.data.budget import Budget
 from distsparse.data.intake import FittingStash
 from distsparse.data.parts import Source, target_roles
 from distsparse.data.plan import positions
@@ -18,23 +18,23 @@ from distsparse.data.schema import Schema
 from distsparse.data.shard import take_share
 from distsparse.data.survey import Survey, survey
 from distsparse.engine.explorer import Explorer
-from distsparse.engine.folds import likely_tracks, make_folds
+from distsparse.engine.folds import make_folds
 from distsparse.engine.gathering import gather
 from distsparse.engine.job import Job
 from distsparse.engine.lifting import Lifting
 from distsparse.engine.monitor import Monitor
+from distsparse.engine.planning import data_columns, lying_whole, plan_fit, problem_size
 from distsparse.engine.result import Outcome, Result, Status
 from distsparse.engine.setup import Setup, set_up
-from distsparse.engine.targets import likely_outputs, prepare_targets
+from distsparse.engine.targets import prepare_targets
 from distsparse.engine.trail import Trail
 from distsparse.errors import InputError
 from distsparse.losses.base import traits
 from distsparse.losses.multinomial import Multinomial
 from distsparse.matrix.sharded import Axis, ShardedMatrix
 from distsparse.matrix.streamed import Meter
-from distsparse.penalties.columns import DataColumns
 from distsparse.solvers.base import Task
-from distsparse.solvers.choice import Choice, choose, possible_choices
+from distsparse.solvers.choice import possible_choices
 from distsparse.solvers.smoothing import Smoothing
 
 
@@ -58,15 +58,15 @@ def run_rank(
             raise InputError(
                 f"the target is text, such as {schema.labels[0]!r}: use a logistic loss"
             )
-        job = replace(job, penalty=job.penalty.for_data(_data_columns(job, schema, shape[1])))
-        found, together = _lying_whole(found, job.penalty.together()), job.penalty.together()
-        solver, layout = _plan(job, found, budget, comm)
+        job = replace(job, penalty=job.penalty.for_data(data_columns(job, schema, shape[1])))
+        found, together = lying_whole(found, job.penalty.together()), job.penalty.together()
+        solver, layout = plan_fit(job, found, budget, comm)
         share = take_share(comm, found, layout, budget, together=together)
         found, samples = replace(found, tiles=[], vectors={}), Axis(comm, layout == "samples")
         targets = prepare_targets(share.vectors, job, samples, shape[0])
         possible_choices(solver, layout, Task(job.loss, job.penalty, targets.outputs))
         folds = make_folds(job.selection, share, targets, samples, found.training_rows, job.seed)
-        size = _size(job, shape, targets.outputs)
+        size = problem_size(job, shape, targets.outputs)
         own = job.penalty.process_bytes(targets.outputs) / budget.threads
         budget.require(
             own, "the null space of the penalty matrix, which l1_ratio above 0 would spare"
@@ -152,40 +152,3 @@ def _read(inputs: Inputs, comm: Communicator, budget: Budget) -> Survey:
     return found.with_validation(
         other, {*target_roles(found.vectors | other.vectors), "y", "offset"}
     )
-
-
-def _data_columns(job: Job, schema: Schema, count: int) -> DataColumns:
-    if not job.penalty.refers_to_columns:
-        return DataColumns(count)
-    encoded, top = {}, len(schema.encoding.numeric) if schema.encoding else 0
-    for name, levels in schema.encoding.levels.items() if schema.encoding else ():
-        encoded[name], top = range(top, top + len(levels)), top + len(levels)
-    names = job.names if len(job.names) == count else schema.names
-    return DataColumns(count, names, schema.index_base or 0, encoded, schema.covariates)
-
-
-def _lying_whole(found: Survey, labels: Indices | None) -> Survey:
-    """Columns cannot stay where they lie if that would part a group."""
-    if labels is None or "features" not in found.lying:
-        return found
-    held = sum(np.unique(labels[positions(spans)]).size for spans in found.lying["features"])
-    if held == np.unique(labels).size:
-        return found
-    return replace(found, lying={k: spans for k, spans in found.lying.items() if k != "features"})
-
-
-def _size(job: Job, shape: tuple[int, int], outputs: int) -> tuple[int, int]:
-    """How many predictions and coefficients there are."""
-    copies = job.penalty.sources()
-    return outputs * shape[0], outputs * (shape[1] if copies is None else copies.size)
-
-
-def _plan(job: Job, found: Survey, budget: Budget, comm: Communicator) -> Choice:
-    task = Task(job.loss, job.penalty, likely_outputs(found, job.loss, comm))
-    choices = [each for each in job.choices if not each[0].obstacle(task, each[1])] or job.choices
-    tracks = likely_tracks(job.selection, found.training_rows)
-    size = _size(job, found.shape, task.outputs)
-    solver, layout = choose(choices, task, found, size, budget, comm.size, tracks)
-    if least_bytes(found.shape, layout, comm.size, 1) > budget.rank:
-        budget.room(size, layout, comm.size, tracks)  # refuses before any long vector is made
-    return solver, layout

@@ -228,7 +228,7 @@ class LinearModel(Parameters, BaseEstimator, ABC):
         if isinstance(X, Dataset):
             with open_backend(backend_for(self.backend, X)) as backend:
                 program = partial(dataset_product, coef, schema, parse_size(self.memory))
-                z, has_offset = backend.run(program, X, self.n_workers, None)
+                z, has_offset = backend.run(program, X.for_prediction(), self.n_workers, None)
             if has_offset and offset is not None:
                 raise InputError("the data set brings its own offset: do not pass one as well")
             if schema.offset and not has_offset and offset is None:

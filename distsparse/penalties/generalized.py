@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from distsparse.errors import InputError
 from distsparse.penalties.base import Penalty, require_share
 from distsparse.penalties.columns import DataColumns
-from distsparse.penalties.composite import Linked
+from distsparse.penalties.linked import Linked
 
 
 @dataclass(frozen=True, eq=False)

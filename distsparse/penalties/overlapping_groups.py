@@ -7,9 +7,9 @@ import scipy.sparse as sp
 
 from distsparse.penalties.base import Penalty
 from distsparse.penalties.columns import DataColumns
-from distsparse.penalties.composite import Linked
 from distsparse.penalties.group import GroupNorm
 from distsparse.penalties.grouping import Grouping
+from distsparse.penalties.linked import Linked
 
 
 @dataclass(frozen=True, eq=False)

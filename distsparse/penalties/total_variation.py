@@ -10,7 +10,7 @@ import numpy as np
 from distsparse.errors import InputError
 from distsparse.penalties.base import Penalty, require_share
 from distsparse.penalties.columns import DataColumns
-from distsparse.penalties.composite import Linked, differences
+from distsparse.penalties.linked import Linked, differences
 
 
 @dataclass(frozen=True, eq=False)
