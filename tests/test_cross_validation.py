@@ -166,6 +166,10 @@ def test_bad_settings(options, message):
         PathCV(SparseLogisticRegression(), **options).fit(*make("logistic"))
 
 
-@parametrize_with_checks([LassoCV(alphas=5), PathCV(SparseLogisticRegression(), alphas=5)])
+# On the checks' separable classes, a counted grid grows to alphas at which the probabilities are
+# not determined to the seven digits that the checks compare.
+@parametrize_with_checks(
+    [LassoCV(alphas=5), PathCV(SparseLogisticRegression(tol=1e-10), alphas=[0.1, 0.03, 0.01])]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)

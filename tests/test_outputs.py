@@ -15,6 +15,7 @@ from distsparse import (
     SparseLogisticRegression,
     SparsePoissonRegression,
     convert,
+    fit_path,
     load,
     open_dataset,
 )
@@ -34,6 +35,12 @@ def test_three_classes_agree_with_scikit_learn():
         )
     np.testing.assert_allclose(ours.predict_log_proba(X), theirs.predict_log_proba(X), atol=1e-4)
     np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+def test_separable_classes_are_certified_at_a_tiny_alpha():
+    X, y = data("multinomial", n=15, p=30)
+    path = fit_path(SparseLogisticRegression(), X, y, alphas=7, min_ratio=1e-6)
+    assert path.result.status == "converged" and path.model().score(X, y) == 1
 
 
 def test_folds_hold_every_class():

@@ -32,12 +32,13 @@ class Multinomial(NamedTuple):
         return [vector.reshape(self.classes, -1) for vector in vectors]
 
 
-def _losses_and_shares(y: Floats, z: Floats) -> tuple[Floats, Floats]:
+def _losses_and_shares(y: Floats, z: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each row's loss, the shares, and 1 minus those; all exact even where one class is sure."""
     lowered = z - z.max(axis=0)
-    shares = np.exp(lowered)
-    totals = shares.sum(axis=0)
-    shares /= totals
-    return np.log(totals) - np.einsum("ki,ki->i", y, lowered), shares
+    odds, is_top = np.exp(lowered), lowered == 0.0
+    others = (odds - is_top).sum(axis=0) + (is_top.sum(axis=0) - 1)
+    losses, unit = np.log1p(others) - np.einsum("ki,ki->i", y, lowered), 1.0 / (1.0 + others)
+    return losses, odds * unit, ((1.0 - odds) + others) * unit
 
 
 @total_loss.register
@@ -51,9 +52,9 @@ def _expand(
     loss: Multinomial, y: Floats, weights: Floats, z: Floats, slopes: Floats, curvatures: Floats
 ) -> tuple[float, float, float]:
     y, weights, z, slopes, curvatures = loss.tables(y, weights, z, slopes, curvatures)
-    losses, shares = _losses_and_shares(y, z)
-    np.multiply(weights, shares - y, out=slopes)
-    np.multiply(weights * shares, 1.0 - shares, out=curvatures)
+    losses, shares, rests = _losses_and_shares(y, z)
+    np.multiply(weights, np.where(y > 0.0, -rests, shares), out=slopes)
+    np.multiply(weights * shares, rests, out=curvatures)
     return float(weights[0] @ losses), 0.0, float(curvatures.sum())
 
 
@@ -66,7 +67,7 @@ def _bend(
     loss: Multinomial, y: Floats, weights: Floats, slopes: Floats, rows: Floats, change: Floats
 ) -> Floats:
     y, weights, slopes, change = loss.tables(y, weights, slopes, change)
-    shares = _shares(y, weights, slopes)
+    shares, change = _shares(y, weights, slopes), change - np.einsum("ki,ki->i", y, change)
     return (weights * shares * (change - np.einsum("ki,ki->i", shares, change))).ravel()
 
 

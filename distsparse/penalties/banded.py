@@ -74,8 +74,6 @@ class SaddleProx(Saddle):
         self, alpha: float, target: Floats, metric: Floats, shares: Floats
     ) -> tuple[Floats, Floats]:
         """With its dual variables. `shares` guesses those over their radii; it is updated."""
-        if not (target.any() or self._offsets.any()):  # every kink meets here
-            return target.copy(), np.zeros(self._rows)
         unit, at = metric.mean(), self._bounded
         metric, alpha, moved = metric / unit, alpha / unit, target.copy()
         beyond = np.abs(target - np.clip(target, self._lower, self._upper))[at]

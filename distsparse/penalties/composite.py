@@ -109,6 +109,8 @@ class CompositePenalty(BoundPenalty):
         return self._prox(target, metric, _WARM)
 
     def _prox(self, target: Floats, metric: Floats, effort: tuple[float, int]) -> Floats:
+        if not (target.any() or self.clip(target).any()):  # every kink meets here
+            return target.copy()
         target, metric = self.scale * target, metric / self.scale**2
         x, dual, is_exact = self._solve(target, metric, effort)
         if not is_exact:
