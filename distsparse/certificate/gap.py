@@ -48,7 +48,8 @@ def certify(point: Point) -> Certificate:
     # A loss with corners may bend sharply or not at all, which says nothing of its slopes' size.
     has_corners = traits(problem.loss).piecewise or not traits(problem.loss).smooth
     curvature = 1.0 if has_corners else expansion.total_curvature / problem.outputs
-    negligible = _NEGLIGIBLE * np.sqrt(2.0 * expansion.loss * curvature * problem.variance)
+    unit = _NEGLIGIBLE * np.sqrt(2.0 * expansion.loss * curvature)
+    negligible = unit * np.sqrt(problem.variance)
     if isinstance(problem.penalty, CompositePenalty):
         return _certify_split(point, problem.penalty, dual, pull, negligible)
     flat, projected = np.zeros(pull.size, dtype=bool), np.full(pull.size, np.inf)
@@ -67,7 +68,9 @@ def certify(point: Point) -> Certificate:
             break
         size = problem.matrix.features.sum(pull[flat] @ (pull / problem.variance)[flat])
         projected[flat] = np.sqrt(size * problem.variance[flat])
-        dual = project(point, dual, pull[flat], np.flatnonzero(flat), _NEGLIGIBLE)
+        # Steps that chased the pull below its rounding would only amplify that.
+        reduction = np.clip(1e-3 * unit / np.sqrt(size + 1e-300), _NEGLIGIBLE, 1e-2)
+        dual = project(point, dual, pull[flat], np.flatnonzero(flat), reduction)
         pull = -problem.matrix.rmatvec(dual)
     return _measure(point, dual, pull, [0.0])
 
