@@ -1,10 +1,6 @@
 """Fits on real Dask worker processes."""
 
-import os
-import signal
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
@@ -26,7 +22,6 @@ from distsparse import (
     InputError,
     Lasso,
     LassoCV,
-    RankError,
     SparseGLM,
     SparseLogisticRegression,
     open_dataset,
@@ -181,20 +176,6 @@ def test_fits_at_once_on_single_threaded_workers(client):
     with ThreadPoolExecutor(3) as pool:
         for model in pool.map(fit, ["hydra", "admm", "fista"]):
             assert_lasso(model, X, y)
-
-
-def test_a_killed_worker_ends_the_fit_and_the_next_one_works(new_cluster):
-    X, y = make(n=50, p=200)
-    blocks = da.from_array(X, chunks=(10, -1))
-    with new_cluster(2) as cluster, cluster.get_client() as client:
-        assert_lasso(Lasso(0.02).fit(blocks, y), X, y)
-        victim = max(client.run(os.getpid).values())
-        threading.Timer(1.5, os.kill, (victim, signal.SIGKILL)).start()
-        with pytest.raises(RankError, match="lost|cut off"):
-            Lasso(1e-6, tol=0.0, max_iter=10**9, solver="fista").fit(blocks, y)
-        time.sleep(0.5)
-        client.wait_for_workers(2)
-        assert_lasso(Lasso(0.02).fit(blocks, y), X, y)
 
 
 def test_without_a_client_it_starts_its_own_on_loopback():

@@ -28,6 +28,15 @@ class Backend(ABC):
     ) -> Value:
         """Call `program(comm, workload, report)` on every rank and return its common result."""
 
+    def surviving(
+        self, attempt: Callable[[], Value], state: Callable[[], object] = lambda: None
+    ) -> Value:
+        """Make `attempt`, and again if it loses a process that the cluster can do without.
+
+        `state` gives a new object whenever the work has advanced.
+        """
+        return attempt()
+
 
 def describe_failure(error: BaseException) -> Exception:
     """A stand-in for `error` that is sure to survive the trip to another process."""

@@ -1,12 +1,17 @@
 """Ranks as one long task on each Dask worker."""
 
 import contextlib
+import logging
+import math
 import threading
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from queue import Empty, SimpleQueue
 from typing import Any
 
-from distributed import Client, get_client, get_worker, secede
+from distributed import Client, KilledWorker, get_client, get_worker, secede
 
 from distsparse.backends.base import Backend, Program, Reporter, common_failure, describe_failure
 from distsparse.backends.dask_transport import DaskGroup, Transport, task_key, transport_of
@@ -16,41 +21,52 @@ from distsparse.backends.threads import run_process
 from distsparse.errors import InputError, RankError
 
 _POLL_SECONDS = 0.25
-_WORKER_WAIT_SECONDS = 60
+_WORKER_WAIT_SECONDS, _CAUSE_SECONDS = 60, 3
+REPLACEMENT_SECONDS = 5  # for a lost worker to be restarted, before going on without it
+MOST_LOSSES = 5
 _LOOPBACK = "127.0.0.1:0"
+
+_log = logging.getLogger("distsparse")
 
 
 def worker_memory() -> float:
     return get_worker().memory_manager.memory_limit or memory_limit()
 
 
+class CutOffError(RankError):
+    """A worker or a connection was lost; the work itself was sound."""
+
+
 def _run_worker(
     program: Program[Value], workload: Any, fit: str, addresses: list[str], n_workers: int | None
-) -> Value | Exception | None:
+) -> tuple[Value | Exception | None, list[Any]]:
+    """The outcome, and the reports that the client has not yet fetched."""
     secede()  # or two fits could each hold one single-threaded worker and wait for the other
     worker = get_worker()
     transport = transport_of(worker)
+    news = transport.news[fit] = {}
 
-    def report(progress: Any) -> None:
-        transport.progress[fit] = progress
+    def report(item: Any) -> None:
+        news[type(item)] = item
 
     try:
         with DaskGroup(worker, fit, addresses) as group:
             share = worker.state.nthreads, worker_memory()
             result = run_process(program, workload, report, group, *share, n_workers)
     except PeerFailedError as error:
-        return error
+        return error, list(news.values())
     except Exception as error:
         if not isinstance(failure := describe_failure(error), InputError):
             raise  # Dask brings the traceback home
-        return failure
+        return failure, []
     finally:
         transport.end(fit)
-    return result if group.rank == 0 else None
+    return result if group.rank == 0 else None, list(news.values())
 
 
-def _latest_progress(fit: str, dask_worker: Any) -> Any:
-    return transport_of(dask_worker).progress.pop(fit, None)
+def _take_news(fit: str, dask_worker: Any) -> list[Any]:
+    news = transport_of(dask_worker).news.get(fit, {})
+    return [news.pop(kind) for kind in list(news)]
 
 
 class Dask(Backend):
@@ -87,51 +103,100 @@ class Dask(Backend):
             for rank, (address, share) in enumerate(shares.items())
         ]
         try:
-            return self._collect(futures, fit, addresses, report)
+            with self._fetching_news(fit, addresses[0]) as news:
+                return self._collect(futures, addresses, news, report or (lambda _: None))
         finally:
             self.client.cancel(futures)
 
+    def surviving(
+        self, attempt: Callable[[], Value], state: Callable[[], object] = lambda: None
+    ) -> Value:
+        losses = 0
+        while True:
+            workers, before = self.workers(), state()
+            try:
+                return attempt()
+            except InputError:
+                raise
+            except Exception as error:
+                time.sleep(_POLL_SECONDS)  # for the scheduler to notice
+                lost = self._lost(workers)
+                if not (lost or isinstance(error, CutOffError)):
+                    raise
+                cause = f"the Dask worker at {lost[0]} was lost" if lost else str(error)
+                losses = losses + 1 if state() is before else 1
+                if losses >= MOST_LOSSES:
+                    raise RankError(
+                        f"{cause}: that is {losses} losses in a row with no progress between them. "
+                        "If workers run out of memory, lower memory (--memory)"
+                    ) from error
+            _log.warning("%s; going on from the last state", cause)
+            with contextlib.suppress(TimeoutError):
+                self.client.wait_for_workers(len(workers), timeout=REPLACEMENT_SECONDS)
+
     def _collect(
-        self, futures: list[Any], fit: str, addresses: list[str], report: Reporter | None
+        self, futures: list[Any], addresses: list[str], news: SimpleQueue[Any], report: Reporter
     ) -> Any:
-        news = threading.Event()
         for future in futures:
-            future.add_done_callback(lambda _: news.set())
+            future.add_done_callback(lambda _: news.put(None))
         outcomes: dict[int, Any] = {}
-        failures: dict[int, Exception] = {}
-        while len(outcomes) < len(futures):
-            if not news.wait(_POLL_SECONDS):
-                # A task pinned to a dead worker stays pending for ever.
-                self._require_workers(addresses)
-                if report:
-                    self._forward_progress(fit, addresses[0], report)
-                continue
-            news.clear()
+        cut_off, deadline, looked = None, math.inf, time.monotonic()
+        while len(outcomes) < len(futures) and time.monotonic() < deadline:
+            with contextlib.suppress(Empty):
+                if (item := news.get(timeout=_POLL_SECONDS)) is not None and 0 not in outcomes:
+                    report(item)
             for rank, future in enumerate(futures):
                 if rank in outcomes or not future.done():
                     continue
-                if future.status != "finished":
-                    self._require_workers(addresses)
-                    cause = future.exception()
-                    raise common_failure({rank: describe_failure(cause)}, len(futures)) from cause
-                outcomes[rank] = future.result()
-                if isinstance(outcomes[rank], InputError):
-                    failures[rank] = outcomes[rank]
-            if failures:
-                raise common_failure(failures, len(futures))
-        if isinstance(outcomes[0], PeerFailedError):
-            self._require_workers(addresses)
-            raise RankError(f"the fit was cut off: {outcomes[0]}")
+                outcomes[rank], last = _outcome(future, rank, len(futures))
+                for item in last:
+                    report(item)
+                if isinstance(outcomes[rank], PeerFailedError) and not cut_off:
+                    # The error that cut it off, if there is one, is on its way.
+                    cut_off, deadline = outcomes[rank], time.monotonic() + _CAUSE_SECONDS
+            if failures := {at: own for at, own in outcomes.items() if isinstance(own, InputError)}:
+                raise common_failure(dict(failures), len(futures))
+            if time.monotonic() - looked >= _POLL_SECONDS:
+                self.require_workers(addresses)
+                looked = time.monotonic()
+        if cut_off:
+            raise CutOffError(f"the fit was cut off: {cut_off}")
         return outcomes[0]
 
-    def _require_workers(self, addresses: list[str]) -> None:
-        if lost := sorted(set(addresses) - set(self.client.nthreads())):
-            raise RankError(f"the Dask worker at {lost[0]} was lost during the fit; fit again")
+    def _lost(self, addresses: list[str]) -> list[str]:
+        return sorted(set(addresses) - set(self.client.nthreads()))
 
-    def _forward_progress(self, fit: str, address: str, report: Reporter) -> None:
-        replies = self.client.run(_latest_progress, fit, workers=[address], on_error="ignore")
-        if progress := replies.get(address):
-            report(progress)
+    def require_workers(self, addresses: list[str]) -> None:
+        """A task that is pinned to a dead worker would stay pending for ever."""
+        if lost := self._lost(addresses):
+            raise CutOffError(f"the Dask worker at {lost[0]} was lost")
+
+    @contextlib.contextmanager
+    def _fetching_news(self, fit: str, address: str) -> Iterator[SimpleQueue[Any]]:
+        """On a thread of its own, as asking a dead or frozen worker takes long to fail."""
+        news, ended = SimpleQueue[Any](), threading.Event()
+
+        def fetch() -> None:
+            start = time.monotonic()
+            while not ended.wait(min(_POLL_SECONDS + (time.monotonic() - start) / 100, 2.0)):
+                with contextlib.suppress(Exception):  # the caller finds out what is wrong
+                    for item in self.client.run(_take_news, fit, workers=[address])[address]:
+                        news.put(item)
+
+        threading.Thread(target=fetch, daemon=True).start()
+        try:
+            yield news
+        finally:
+            ended.set()
+
+
+def _outcome(future: Any, rank: int, size: int) -> tuple[Any, list[Any]]:
+    try:
+        return future.result(timeout=_WORKER_WAIT_SECONDS)
+    except (CancelledError, KilledWorker, TimeoutError) as error:
+        raise CutOffError(f"the task of rank {rank} was lost: {error}") from error
+    except Exception as error:
+        raise common_failure({rank: describe_failure(error)}, size) from error
 
 
 @contextlib.contextmanager

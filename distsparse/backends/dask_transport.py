@@ -31,7 +31,7 @@ class Transport(WorkerPlugin):
     idempotent = True
 
     def setup(self, worker: Any) -> None:
-        self.progress: dict[str, Any] = {}
+        self.news: dict[str, dict[type, Any]] = {}  # by fit: the latest report of each kind
         self._fits: dict[str, Mailboxes] = {}
         self._ended: deque[str] = deque(maxlen=1000)  # late callers must not revive a fit
         worker.handlers[NAME] = self._listen
@@ -50,7 +50,7 @@ class Transport(WorkerPlugin):
     def end(self, fit: str) -> None:
         if fit not in self._ended:
             self._ended.append(fit)
-        self.progress.pop(fit, None)
+        self.news.pop(fit, None)
         if mailboxes := self._fits.pop(fit, None):
             mailboxes.fail("the fit was stopped")
 

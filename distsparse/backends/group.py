@@ -33,6 +33,9 @@ class Group(ABC):
     def check(self) -> None:
         """Raise `PeerFailedError` if a peer is known to have failed."""
 
+    def failing(self, error: BaseException) -> None:  # noqa: B027
+        """One of this process's ranks has failed. Any of them may say so, at once."""
+
     def combine(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
         """Join all peers' values in rank order, by recursive doubling. All get the same bits."""
         rank, seats = self.rank, 1 << (self.size.bit_length() - 1)

@@ -2,6 +2,8 @@
 
 import functools
 import os
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,6 +22,7 @@ from distsparse.backends.threads import run_process
 from distsparse.errors import InputError
 
 MAX_REDUCED_BYTES = 1 << 30  # MPI before version 4 counts in 32 bits
+ABORT_SECONDS = 6.0  # for the others to learn of a failure; they may be in a long read or kernel
 _OPERATIONS: dict[np.ufunc, MPI.Op] = {np.add: MPI.SUM, np.maximum: MPI.MAX, np.minimum: MPI.MIN}
 # Transfers cut short by a failure cannot be cancelled, and MPI may still touch their buffers.
 _abandoned: list["_MpiGroup"] = []
@@ -32,6 +35,7 @@ class _MpiGroup(Group):
         self.rank, self.size = self._data.rank, self._data.size
         self._sends: list[pkl5.Request] = []
         self._reducing: Any = None
+        self._closed, self._aborting = threading.Event(), threading.Lock()
 
     def send(self, peer: int, value: Any) -> None:
         message = value.copy() if isinstance(value, np.ndarray) else value
@@ -67,6 +71,18 @@ class _MpiGroup(Group):
         if self._alarms.Iprobe():
             raise PeerFailedError
 
+    def failing(self, error: BaseException) -> None:
+        def abort_if_unheard() -> None:
+            if not self._closed.wait(ABORT_SECONDS) and self._aborting.acquire(blocking=False):
+                failure = describe_failure(error)
+                print(f"distsparse: rank {self.rank}: {failure}", file=sys.stderr, flush=True)
+                time.sleep(0.3)  # the launcher drops output that it has not yet forwarded
+                MPI.COMM_WORLD.Abort(2 if isinstance(failure, InputError) else 1)
+
+        # After a signal the first rank may need longer, to save a checkpoint.
+        if isinstance(error, Exception) and not isinstance(error, PeerFailedError):
+            threading.Thread(target=abort_if_unheard, daemon=True).start()
+
     def _flush(self) -> None:
         """See sends through: MPI moves a long message only while its sender is inside MPI."""
         self._wait(lambda: pkl5.Request.testall(self._sends)[0])
@@ -88,6 +104,7 @@ class _MpiGroup(Group):
         peers = [peer for peer in range(self.size) if peer != self.rank]
         alarms = [self._alarms.isend(None, peer) for peer in peers] if failure else []
         outcomes = self._alarms.allgather(failure)
+        self._closed.set()
         for peer in peers:
             if outcomes[peer]:
                 self._alarms.recv(source=peer)
@@ -142,6 +159,7 @@ def open_mpi() -> Iterator[Mpi]:
         pass
     except BaseException as error:
         cause = error
+        backend.group.failing(error)
     failures = backend.group.close(describe_failure(cause) if cause else None)
     if cause and not isinstance(cause, Exception):
         raise cause  # Ctrl-C and sys.exit keep their meaning

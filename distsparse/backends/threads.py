@@ -89,6 +89,7 @@ def run_ranks(
             results[thread] = work(comm)
         except BaseException as error:
             errors[thread] = error
+            processes.failing(error)
             mailboxes.fail(f"rank {comm.rank} failed")
 
     others = [threading.Thread(target=run, args=(thread,)) for thread in range(1, count)]

@@ -82,6 +82,12 @@ def fit(
     workers: common.Workers = None,
     scheduler: common.Scheduler = None,
     backend_name: common.BackendName = "auto",
+    checkpoint: Annotated[
+        Path | None,
+        Option(
+            help="Save progress in this folder, and resume from it.", rich_help_panel=common.CLUSTER
+        ),
+    ] = None,
     out: Annotated[Path | None, Option(help="Save the model or path here.")] = None,
     as_json: common.Json = False,
     quiet: Annotated[bool, Option("--quiet", help="Show no progress.")] = False,
@@ -122,6 +128,7 @@ def fit(
             backend=backend_name,
             n_workers=workers,
             memory=memory,
+            checkpoint=checkpoint,
             random_state=seed,
             verbose=not quiet,
         )

@@ -60,10 +60,16 @@ def _write(
 ) -> Store:
     store = Store((Path(location).expanduser().resolve(),))
     backend: Any
-    with (
-        open_backend(backend_for(backend_name, store)) as backend,
-        drafting(store.files[0], overwrite) if backend.coordinates else nullcontext() as draft,
-    ):
-        draft = backend.group.broadcast(draft) if backend.name == "mpi" else draft
-        backend.run(partial(program, draft), workload, n_workers, None)
+    with open_backend(backend_for(backend_name, store)) as backend:
+
+        def attempt() -> None:
+            with (
+                drafting(store.files[0], overwrite)
+                if backend.coordinates
+                else nullcontext() as draft
+            ):
+                draft = backend.group.broadcast(draft) if backend.name == "mpi" else draft
+                backend.run(partial(program, draft), workload, n_workers, None)
+
+        backend.surviving(attempt)
     return store

@@ -30,7 +30,7 @@ def placed(
     try:
         if is_dask_collection(X) and not futures_of(X):
             futures = _dealt(
-                client,
+                backend,
                 _chunks(X),
                 workers,
                 by_columns,
@@ -41,7 +41,7 @@ def placed(
             tiles = {key: (None, home) for key, (_, home) in futures.items()}
         else:
             tiles = _futures(
-                client, X if is_dask_collection(X) else as_matrix(X), workers, by_columns
+                backend, X if is_dask_collection(X) else as_matrix(X), workers, by_columns
             )
         homes = list(dict.fromkeys(home for _, home in tiles.values()))
         shares = {home: Parked({}, {name: {} for name in vectors}, lot) for home in homes}
@@ -49,7 +49,7 @@ def placed(
             shares[home].tiles[key] = future
         for name, vector in vectors.items():
             vector = vector if is_dask_collection(vector) else as_vector(name, vector)
-            for (band, column), (future, home) in _futures(client, vector, homes, False).items():
+            for (band, column), (future, home) in _futures(backend, vector, homes, False).items():
                 if column:
                     raise InputError(f"{name} must be one value for each row")
                 shares[home if home in shares else homes[0]].vectors[name][band] = future
@@ -65,14 +65,15 @@ def _chunks(values: Any) -> dict[tuple[int, int], Any]:
     return {(i, j): chunk for (i, j), chunk in np.ndenumerate(grid.reshape(len(grid), -1))}
 
 
-def _futures(client: Any, values: Any, workers: list[str], by_columns: bool) -> Futures:
+def _futures(backend: Dask, values: Any, workers: list[str], by_columns: bool) -> Futures:
+    client = backend.client
     if not is_dask_collection(values):
         return _scattered(client, values, workers, by_columns)
     chunks = _chunks(values)
     if not futures_of(values):
-        return _dealt(client, chunks, workers, by_columns)
+        return _dealt(backend, chunks, workers, by_columns)
     futures = dict(zip(chunks, client.compute(list(chunks.values())), strict=True))
-    _finish(client, [(future, None) for future in futures.values()])
+    _finish(backend, [(future, None) for future in futures.values()])
     holders = client.who_has(list(futures.values()))
     return {
         key: (future, min(holders.get(future.key) or workers)) for key, future in futures.items()
@@ -80,7 +81,7 @@ def _futures(client: Any, values: Any, workers: list[str], by_columns: bool) -> 
 
 
 def _dealt(
-    client: Any, chunks: dict[Any, Any], workers: list[str], by_columns: bool, then: Any = None
+    backend: Dask, chunks: dict[Any, Any], workers: list[str], by_columns: bool, then: Any = None
 ) -> Futures:
     """Lazy chunks are dealt out in order, so that the same cluster gives the same shards."""
     keys = sorted(chunks, key=lambda key: key[::-1] if by_columns else key)
@@ -89,24 +90,29 @@ def _dealt(
         dealt[workers[position * len(workers) // len(keys)]].append(key)
     found: Futures = {}
     for worker, theirs in dealt.items():
-        futures = client.compute(
+        futures = backend.client.compute(
             [chunks[key] for key in theirs], workers=[worker], allow_other_workers=True
         )
         for key in theirs:  # a chunk is freed once its future is dropped and `then` has run
             found[key] = then(futures.pop(0), key, worker) if then else futures.pop(0), worker
-    _finish(client, list(found.values()))
+    _finish(backend, list(found.values()))
     return found
 
 
-def _finish(client: Any, futures: list[tuple[Any, str | None]]) -> None:
+def _finish(backend: Dask, futures: list[tuple[Any, str | None]]) -> None:
     """Wait for the chunks, and raise the caller's own error if one of them cannot be computed."""
     for future, worker in futures:
         while not future.done():
             with suppress(TimeoutError):
-                future.exception(timeout=1)
-            # A task pinned to a dead worker stays pending for ever.
-            if worker and not future.done() and worker not in client.nthreads():
-                raise RankError(f"the Dask worker at {worker} was lost while loading; fit again")
+                future.exception(timeout=0.5)
+            if worker and not future.done():
+                backend.require_workers([worker])
+        if future.cancelled():
+            raise RankError(
+                "some chunks of the data are gone: they were scattered to a worker that was lost, "
+                "or cancelled, so Dask cannot recompute them. Scatter them again, or pass a "
+                "collection that is read from files"
+            )
         if error := future.exception():
             raise error
 

@@ -8,10 +8,10 @@ from distributed import get_worker
 
 from distsparse.backends.communicator import Communicator
 from distsparse.backends.dask import worker_memory
+from distsparse.backends.group import PeerFailedError
 from distsparse.data.budget import Budget, process_budget
 from distsparse.data.intake import Intake, Stash
 from distsparse.data.parts import Parts, as_matrix
-from distsparse.errors import RankError
 
 _lock = threading.Lock()
 _lots: dict[tuple[str, str], Stash] = {}  # by worker, as several may share a process
@@ -42,7 +42,7 @@ class Parked(NamedTuple):
     def _parts(self, stash: Stash | None) -> Parts:
         tiles = self.tiles | (stash.tiles if stash else {})
         if any(tile is None for tile in tiles.values()):
-            raise RankError("a Dask worker was restarted after it computed its chunks; fit again")
+            raise PeerFailedError("a Dask worker was restarted after it computed its chunks")
         return Parts({key: tiles[key] for key in self.tiles}, self.vectors)
 
     def entries(self, processes: int) -> int:

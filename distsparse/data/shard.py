@@ -98,10 +98,12 @@ def _collect(
     spans = wanted[processes.rank]
     tiles += plan.cut(found.shared, spans, axis)
 
-    rows = [[(0, found.shape[0])]] * processes.size if axis else wanted
     vectors = {}
     for name, pieces in found.vectors.items():
-        arrived = _exchange(processes, pieces, rows, 0, PIECE_ENTRIES, lambda piece: piece)[0]
+        if axis:  # all need all of it, and one process may hold it all
+            arrived = [piece for theirs in processes.allgather(pieces) for piece in theirs]
+        else:
+            arrived = _exchange(processes, pieces, wanted, 0, PIECE_ENTRIES, lambda piece: piece)[0]
         arrived.sort(key=lambda tile: tile.corner)
         vectors[name] = np.concatenate([values[:, 0] for _, values in arrived] or [np.empty(0)])
     thread_spans = split(tiles, spans, comm.threads.size, np.asarray)
@@ -119,6 +121,11 @@ def _exchange(
     """All to all, one peer and one bounded piece at a time. Returns the tiles and bytes sent."""
     rank, size = processes.rank, processes.size
     arrived, sent = list(plan.cut(tiles, wanted[rank], axis)), 0
+    leaving = sum(tile.values.shape[axis] for tile in tiles) - sum(
+        t.values.shape[axis] for t in arrived
+    )
+    if not processes.allreduce(np.array([leaving]), np.maximum)[0]:
+        return arrived, sent  # and Dask opens no connection for each pair of workers
     for distance in range(1, size):
         receiver, sender = (rank + distance) % size, (rank - distance) % size
         parts = plan.cut(tiles, wanted[receiver], axis)

@@ -38,6 +38,8 @@ class Driver:
     monitor: Monitor
     batch_bytes: float
     note: Callable[[int, Certificate], None]
+    visit: Callable[[Point], None]
+    resumed: dict[float, Trail]  # points to go on from, by alpha; each serves once
     resident_bytes: float = 0.0  # for holding a working set that would otherwise be streamed
     passes: int = 0
 
@@ -91,9 +93,11 @@ class Driver:
         most = int(np.clip(room, 1, _MAX_BATCH))
         while position < alphas.size:
             positions = range(position, min(position + (batch & ~3 or batch), alphas.size))
+            resumed = {at: self.resumed.pop(alphas[at], None) for at in positions}
             with self.monitor.phase("select"):
                 held = [
                     trail[-1].columns,
+                    *(each.columns for each in resumed.values() if each),
                     *(np.flatnonzero(a.point.coef) for a in attempts.values()),
                 ]
                 rough = self._in_doubt(entry, alphas[position], trail[-1], attempts.get(position))
@@ -108,6 +112,7 @@ class Driver:
             with self.monitor.phase("solve"):
                 refined, guesses = [], trail[-2:]
                 for at in positions:
+                    guesses = [last] if (last := resumed[at]) else guesses
                     point = _starting_point(part.at(alphas[at]), guesses, attempts.get(at))
                     budget = self.max_iter - iterations[at]
                     refined.append(self._refine(at, point, budget, rough and columns is not None))
@@ -195,6 +200,7 @@ class Driver:
             stopping,
             budget,
             lambda found: self.note(position, found),
+            self.visit,
         )
 
     def _status(self, inner: Refined, outer: Certificate, iterations: int) -> Status | None:

@@ -4,18 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distsparse.arrays import Floats
+from distsparse.arrays import Floats, Indices
 from distsparse.certificate import Certificate
 from distsparse.data.budget import Budget, Room
 from distsparse.engine import compress
 from distsparse.engine.driver import Driver
 from distsparse.engine.job import Job
+from distsparse.engine.keeper import Keeper
 from distsparse.engine.monitor import Monitor
 from distsparse.engine.result import Solution, Status
 from distsparse.engine.rounds import Rounds
 from distsparse.engine.setup import Setup
 from distsparse.engine.track import Track
-from distsparse.problem import Problem
+from distsparse.engine.trail import Trail
+from distsparse.problem import Point, Problem
 from distsparse.solvers.base import Solver, Workspace
 
 _POOLED_COLUMNS = 5000  # in memory, folds gain by sharing passes only over at least so many
@@ -33,6 +35,7 @@ class Explorer:
     room: Room
     is_streamed: bool
     monitor: Monitor
+    keeper: Keeper | None
 
     def __post_init__(self) -> None:
         self._tracks, self._alphas = self.setup.tracks, self.setup.alphas
@@ -47,7 +50,8 @@ class Explorer:
         self.monitor.alphas = self._alphas
         self.monitor.passes += self.setup.passes
         spare = room.gram + room.duals
-        if compress.is_worthwhile(
+        is_done = all(track.done == self._alphas.size for track in tracks)
+        if not is_done and compress.is_worthwhile(
             tracks, self.solver, self.shape, self._alphas.size, self.is_streamed, spare
         ):
             with self.monitor.phase("solve"):
@@ -79,6 +83,7 @@ class Explorer:
             if done >= stop:
                 return self._alphas[:stop], None if scores is None else scores[:stop]
             self._advance(stop)
+            self._tick()
 
     def _scores(self, done: int) -> Floats | None:
         if not (selection := self.job.selection):
@@ -117,6 +122,7 @@ class Explorer:
                     self._accept(track, position, track.scored(solution, found))
                     if track.done == position + 1:
                         track.pull = found.pull
+                    self._tick()
                 self.monitor.passes += driver.passes
 
     def _on_grams(self, compressed: dict[Track, compress.Compressed], stop: int) -> None:
@@ -158,10 +164,33 @@ class Explorer:
             else capacity
         )
 
-    def _driver(self, track: Track, problem: Problem, positions: list[int]) -> Driver:
+    def _tick(self) -> None:
+        self._matrix.comm.check()
+        if self.keeper:
+            self.keeper.tick()
+
+    def _driver(
+        self, track: Track, problem: Problem, positions: list[int], pool: Indices | None = None
+    ) -> Driver:
+        """`pool` is where the problem's columns lie, if it does not have them all."""
+
         def note(at: int, found: Certificate) -> None:
             if track.keeps_path:
                 self.monitor.note(positions[at], found)
+
+        def visit(point: Point) -> None:
+            # Without convexity, going on from the middle of a descent could end in another valley.
+            if self.keeper and self.job.penalty.convex:
+                guess = Trail.of(point, point.problem.alpha)
+                columns = guess.columns if pool is None else pool[guess.columns]
+                track.guesses[guess.alpha] = guess._replace(columns=columns)
+            self._tick()
+
+        resumed = {}
+        for alpha in self._alphas[positions] if track.resumed else ():
+            if guess := track.resumed.pop(alpha, None):
+                guess = guess._replace(intercept=guess.intercept * problem.fit_intercept)
+                resumed[alpha] = guess if pool is None else guess.within(pool)
 
         width = self.shape[1]
         if self._rounds:
@@ -170,4 +199,6 @@ class Explorer:
         limits = self.setup.stopping, self.job.max_iter, self.monitor, self.room.duals
         workspace = Workspace(self._rng, room=self.room.gram)
         resident = 0.0 if self._rounds else self.room.matrix - self._tracks[0].path_bytes
-        return Driver(problem, shape, self.solver, workspace, *limits, note, resident)
+        return Driver(
+            problem, shape, self.solver, workspace, *limits, note, visit, resumed, resident
+        )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distsparse.arrays import Array, Indices, Mask
+from distsparse.arrays import Array, Indices, Mask, scrambled
 from distsparse.data.plan import positions
 from distsparse.data.shard import Share
 from distsparse.engine.selection import Selection
@@ -92,16 +92,10 @@ def _ordinals(share: Share, targets: Targets, samples: Axis) -> Indices:
 
 def _deal(ordinals: Indices, count: int, seed: int) -> Array:
     """Every `count` rows in a row get the folds in a random order, the same on any ranks."""
-
-    def draw(places: Indices) -> Array:  # SplitMix64
-        z = (places.astype(np.uint64) + np.uint64((seed << 40) % 2**64)) * 0x9E3779B97F4A7C15
-        z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
-        z = (z ^ (z >> 27)) * 0x94D049BB133111EB
-        return z ^ (z >> 31)
-
-    own, firsts, dealt = draw(ordinals), ordinals - ordinals % count, np.zeros(ordinals.size, "i2")
+    own, firsts = scrambled(ordinals, seed), ordinals - ordinals % count
+    dealt = np.zeros(ordinals.size, "i2")
     for seat in range(count):
-        dealt += draw(firsts + seat) < own
+        dealt += scrambled(firsts + seat, seed) < own
     return dealt
 
 

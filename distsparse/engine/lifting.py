@@ -20,6 +20,7 @@ class Lifting:
     outputs: int
     sources: Indices | None  # each coefficient's column in the block, unless they are the same
     places: Indices  # as `ColumnSettings` has them
+    copies: int = 0  # of columns, in all latent groups together
 
     @classmethod
     def of(
@@ -33,7 +34,15 @@ class Lifting:
         places = columns if copies is None else np.arange(copies.size)
         if intercepts and outputs > 1:
             sources, places = np.append(sources, ONES), np.append(places, 0)
-        return cls(columns, width, outputs, np.repeat(sources, outputs), np.repeat(places, outputs))
+        sources, places = np.repeat(sources, outputs), np.repeat(places, outputs)
+        return cls(columns, width, outputs, sources, places, 0 if copies is None else copies.size)
+
+    def apart(self) -> "Lifting":
+        """As if each copy of a column were a column of X."""
+        if not self.copies:
+            return self
+        sources = np.where(self.sources == ONES, ONES, self.places)
+        return Lifting(np.arange(self.copies), self.copies, self.outputs, sources, self.places)
 
     def spread(self, values: Floats, for_intercepts: float) -> Floats:
         """From one for each column to one for each coefficient."""

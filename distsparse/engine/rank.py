@@ -1,7 +1,7 @@
 """What every rank runs, whichever backend started it."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,15 +17,18 @@ from distsparse.data.residence import make_block
 from distsparse.data.schema import Schema
 from distsparse.data.shard import take_share
 from distsparse.data.survey import Survey, survey
+from distsparse.engine import fingerprint
 from distsparse.engine.explorer import Explorer
 from distsparse.engine.folds import make_folds
 from distsparse.engine.gathering import gather
 from distsparse.engine.job import Job
+from distsparse.engine.keeper import Keeper
 from distsparse.engine.lifting import Lifting
 from distsparse.engine.monitor import Monitor
 from distsparse.engine.planning import data_columns, lying_whole, plan_fit, problem_size
 from distsparse.engine.result import Outcome, Result, Status
 from distsparse.engine.setup import Setup, set_up
+from distsparse.engine.snapshot import Snapshot
 from distsparse.engine.targets import prepare_targets
 from distsparse.engine.trail import Trail
 from distsparse.errors import InputError
@@ -37,17 +40,25 @@ from distsparse.solvers.base import Task
 from distsparse.solvers.choice import possible_choices
 from distsparse.solvers.smoothing import Smoothing
 
+Keeping: TypeAlias = Literal["memory", "file"] | None  # where snapshots go
+
 
 class Inputs(NamedTuple):
     training: Source
     validation: Source | None
+    last: Snapshot | None  # to resume from; only the first process need have it
 
     def entries(self, processes: int) -> int:
-        return sum(source.entries(processes) for source in self if source is not None)
+        return sum(source.entries(processes) for source in self[:2] if source is not None)
 
 
 def run_rank(
-    job: Job, backend: str, comm: Communicator, inputs: Inputs, report: Reporter | None
+    job: Job,
+    backend: str,
+    keeping: Keeping,
+    comm: Communicator,
+    inputs: Inputs,
+    report: Reporter | None,
 ) -> Outcome:
     monitor, meter = Monitor(report if comm.rank == 0 else None), Meter(comm)
     with monitor.phase("load"):
@@ -77,6 +88,13 @@ def run_rank(
         has_intercepts = job.fit_intercept and (samples.split or comm.rank == 0)
         columns, moved = positions(share.columns), share.bytes_resharded
         lifting = Lifting.of(job.penalty, columns, shape[1], targets.outputs, has_intercepts)
+        keeper = probe = None
+        if keeping:
+            keeper, rows = Keeper(matrix.features, lifting, monitor, report), positions(share.rows)
+            marks = {"the shape of X": list(shape), "the covariates": schema.covariates}
+            marks |= fingerprint.row_marks(share.vectors, targets, folds, rows, samples)
+            probe = fingerprint.probe(rows, shape[0])
+            del rows
         del share  # what was parsed or moved can now be freed
         is_streamed = bool(comm.allreduce(np.array([block.is_streamed], int))[0])
     comm.rounds = comm.bytes_sent = 0
@@ -84,13 +102,21 @@ def run_rank(
 
     def explore(job: Job, pilots: list[Trail] | None) -> tuple[Setup, Floats, Floats | None]:
         with monitor.phase("prepare"):
-            setup = set_up(job, method, matrix, lifting, schema.covariates, targets, folds, pilots)
-        return setup, *Explorer(job, setup, method, size, budget, room, is_streamed, monitor).run()
+            own = targets, folds, pilots, None if pilots else probe
+            setup = set_up(job, method, matrix, lifting, schema.covariates, *own)
+            if keeper and setup.probed:
+                entries = fingerprint.column_marks(*setup.probed, columns, matrix.features)
+                keeper.identify(marks | entries, inputs.last)
+            setup = keeper.begin(setup) if keeper else setup
+        limits = size, budget, room, is_streamed
+        return setup, *Explorer(job, setup, method, *limits, monitor, keeper).run()
 
     pilots = None
     if pilot := job.penalty.pilot():
         pilots = [track.start for track in explore(job.as_pilot(pilot), None)[0].tracks]
     setup, alphas, scores = explore(job, pilots)
+    if keeper and keeping == "file":
+        keeper.save()
 
     solutions = [setup.tracks[0].solved[at] for at in range(alphas.size)]
     coefs, intercepts = gather(solutions, lifting, setup.shift, matrix.features)

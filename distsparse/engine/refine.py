@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from distsparse.certificate import Certificate, certify
+from distsparse.problem import Point
 from distsparse.solvers.base import Solver, Workspace
 
 _CHECK_EVERY = 5  # iterations, or a quarter of those so far, whatever the solver reports
@@ -35,8 +36,12 @@ def refine(
     stopping: Stopping,
     max_iterations: int,
     note: Callable[[Certificate], None] = lambda _: None,
+    visit: Callable[[Point], None] = lambda _: None,
 ) -> Refined:
-    """The first point that meets `stopping`, or else the best one seen."""
+    """The first point that meets `stopping`, or else the best one seen.
+
+    It has every point visited, and every measurement of the gap noted.
+    """
     best = latest = start
     if start.gap <= stopping.allowed(start.objective) or max_iterations < 1:
         return Refined(start, 0, False)
@@ -46,6 +51,8 @@ def refine(
     iterations = measured_at = gained_at = fruitless = 0
     least_gap, least_objective, measured_change = start.gap, start.objective, math.nan
     for iterations, (point, change) in enumerate(solver.steps(start.point, workspace), 1):
+        comm.check()
+        visit(point)
         # The gap costs about a pass, so wait until the solver's steps suggest that it is met.
         measured_change = change if math.isnan(measured_change) else measured_change
         promising = change <= workspace.shortfall * measured_change

@@ -35,7 +35,7 @@ _GROWTH = 1.3  # the pool lends room to dual points only beyond this multiple of
 # After so many failures an alpha has the round to itself; then the pool only grows, so it must end.
 _ALONE_AFTER, _GROW_AFTER = 3, 8
 
-MakeDriver = Callable[[Track, Problem, list[int]], Driver]
+MakeDriver = Callable[[Track, Problem, list[int], Indices], Driver]
 Plan = tuple[list[int], list[int]]  # the positions to solve, and those to scout
 
 
@@ -87,7 +87,8 @@ class Rounds:
         """One round, unless no pool short of all columns will do."""
         held = np.zeros(self._tracks[0].problem.columns.size, dtype=bool)
         for track in self._tracks:
-            held[track.start.columns] = True
+            for trail in (track.start, *track.resumed.values()):
+                held[trail.columns] = True
             held[self._columns] |= self._failures[track, track.done] >= _GROW_AFTER
         most, capacity = self._divide(capacity, held, alphas, stop)
         with self._monitor.phase("select"):
@@ -158,7 +159,7 @@ class Rounds:
         columns, start = self._columns, track.start.within(self._columns)
         part = track.problem.on(matrix, columns)
         pull, track.pull = None if track.pull is None else track.pull[columns], None
-        driver = self._make_driver(track, part, own)
+        driver = self._make_driver(track, part, own, columns)
         for positions in (own, scouts) if scouts else (own,):
             solved = driver.follow(alphas[positions], start, pull)
             for position, (solution, found) in zip(positions, solved, strict=True):

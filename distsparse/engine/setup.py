@@ -32,6 +32,8 @@ class Setup(NamedTuple):
     stopping: Stopping
     shift: Floats  # taken out of the columns, to be accounted for in the intercept
     passes: int
+    # The columns' products with a probe, and their root mean squares.
+    probed: tuple[Floats, Floats] | None
 
 
 def set_up(
@@ -42,7 +44,8 @@ def set_up(
     covariates: int,
     targets: Targets,
     folds: list[Fold],
-    pilots: list[Trail] | None = None,
+    pilots: list[Trail] | None,
+    probe: Floats | None,
 ) -> Setup:
     """The first `covariates` of X's columns are free."""
     columns = lifting.columns
@@ -63,15 +66,20 @@ def set_up(
     duals = np.array([-point.expansion.balanced_slopes() for point in flat])
     starts = [Trail.of(point, np.inf) for point in flat]
     del flat
-    moments, pulls = matrix.block.scan(
-        weightings, duals[: None if is_plain else 0, : matrix.block.shape[0]]
+    vectors = duals[: None if is_plain else 0, : matrix.block.shape[0]]
+    moments, products = matrix.block.scan(
+        weightings, vectors if probe is None else np.vstack([vectors, probe])
     )
-    pulls, shift, problems = matrix.samples.complete(pulls), np.zeros(columns.size), []
+    pulls, products = np.split(matrix.samples.complete(products), [len(vectors)])
+    shift, problems = np.zeros(columns.size), []
     distant: Mask = np.zeros(columns.size, dtype=bool)
     for at, problem in enumerate(bare):
         statistics = column_statistics(matrix, weightings[at], moments[at], columns)
         distant |= statistics.distant
         if at == 0:
+            probed = None
+            if probe is not None:
+                probed = products[0], np.sqrt(statistics.variance + statistics.mean**2)
             # Means are subtracted where that is free or needed.
             if job.fit_intercept:
                 shift = statistics.mean * (statistics.distant | (not matrix.block.is_sparse))
@@ -90,7 +98,7 @@ def set_up(
         rng = np.random.default_rng([job.seed, matrix.comm.rank])
         if not is_plain:
             starts[at], duals[at] = fit_free_columns(problems[at], settings, solver, rng, stopping)
-    del moments
+    del moments, vectors
     if not is_plain:
         pulls = centered.rmatmat(duals)
     elif (again := np.flatnonzero(distant)).size:
@@ -112,7 +120,7 @@ def set_up(
         coef += tracks[0].start.on(problems[0]) * lifting.spread(0.0 * shift, 1.0)
         point = with_best_intercept(problems[0], problems[0].penalty.clip(coef))
         tracks[0].start, tracks[0].pull = Trail.of(point, alphas[0]), -point.gradient
-    return Setup(tracks, alphas, stopping, shift, passes)
+    return Setup(tracks, alphas, stopping, shift, passes, probed)
 
 
 def _fold_weights(matrix: ShardedMatrix, targets: Targets, fold: Fold, at: int) -> Weights:

@@ -12,6 +12,8 @@ from distsparse.engine.trail import Trail
 from distsparse.losses.base import total_loss
 from distsparse.problem import Problem
 
+BARE = -1  # as `nonzeros`: a fold has moved on from this solution and kept only its figures
+
 
 @dataclass(eq=False)
 class Track:
@@ -24,6 +26,9 @@ class Track:
     solved: dict[int, Solution] = field(default_factory=dict)
     done: int = 0  # alphas solved from the first on, without a hole
     path_bytes: int = 0  # counting the copies that gathering the path will make
+    # By alpha: the latest point at each that is not finished, and those that a snapshot brought.
+    guesses: dict[float, Trail] = field(default_factory=dict)
+    resumed: dict[float, Trail] = field(default_factory=dict)
 
     def pending(self, stop: int) -> list[int]:
         return [at for at in range(self.done, stop) if at not in self.solved]
@@ -42,7 +47,12 @@ class Track:
         self.solved[position] = solution
         self.path_bytes += 40 * solution.values.size * self.keeps_path
         while last := self.solved.get(self.done):
-            self.start, self.pull = Trail(alphas[self.done], *last[:3]), None
-            if not self.keeps_path:
-                self.solved[self.done] = last._replace(columns=np.empty(0, int), values=np.empty(0))
+            self.guesses.pop(alphas[self.done], None)
+            self.resumed.pop(alphas[self.done], None)
+            if last.nonzeros != BARE:
+                self.start, self.pull = Trail(alphas[self.done], *last[:3]), None
+            if self.done and not self.keeps_path:
+                self.solved[self.done - 1] = self.solved[self.done - 1]._replace(
+                    columns=np.empty(0, int), values=np.empty(0), nonzeros=BARE
+                )
             self.done += 1

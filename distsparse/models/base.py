@@ -25,7 +25,7 @@ from distsparse.data.parts import as_matrix, split_targets
 from distsparse.data.products import dataset_product
 from distsparse.data.schema import Encoding
 from distsparse.engine.job import Job, Schedule, WarmStart
-from distsparse.engine.launch import Given, launch
+from distsparse.engine.launch import Given, Placement, launch
 from distsparse.engine.progress import progress_display
 from distsparse.engine.result import Outcome, Status
 from distsparse.engine.selection import Selection
@@ -157,8 +157,8 @@ class LinearModel(Parameters, BaseEstimator, ABC):
         if is_table:
             data, validation = _by_target(data), validation and _by_target(validation)
         with progress_display(bool(self.verbose)) as report:
-            where = self.backend, self.shard_by, self.n_workers
-            outcome = launch(make_job, data, validation, *where, report)
+            where = Placement(self.backend, self.shard_by, self.n_workers, self.checkpoint)
+            outcome = launch(make_job, data, validation, where, report)
         _warn(outcome, self.tol)
         if is_table:
             outcome = replace(outcome, intercepts=outcome.intercepts.reshape(len(outcome.gaps), -1))
@@ -228,7 +228,9 @@ class LinearModel(Parameters, BaseEstimator, ABC):
         if isinstance(X, Dataset):
             with open_backend(backend_for(self.backend, X)) as backend:
                 program = partial(dataset_product, coef, schema, parse_size(self.memory))
-                z, has_offset = backend.run(program, X.for_prediction(), self.n_workers, None)
+                z, has_offset = backend.surviving(
+                    partial(backend.run, program, X.for_prediction(), self.n_workers, None)
+                )
             if has_offset and offset is not None:
                 raise InputError("the data set brings its own offset: do not pass one as well")
             if schema.offset and not has_offset and offset is None:

@@ -1,21 +1,17 @@
-"""The model file: a NumPy .npz archive of plain arrays and one JSON header. It holds no pickles."""
+"""The model file."""
 
-import json
 import os
-import zipfile
-import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from distsparse.atomic import replacing
+from distsparse.data.archive import Archive
 from distsparse.data.schema import Schema
 from distsparse.engine.result import Outcome, Progress, Result, Status
-from distsparse.errors import InputError
 from distsparse.models.settings_codec import decode, encode_parameters
 
-FORMAT, VERSION = "distsparse-model", 2
+FORMAT = Archive("distsparse-model", 2, "model file", is_compressed=True)
 _PER_ALPHA, _OPTIONAL = ("alphas", "intercepts", "objectives", "gaps"), ("scores", "stationarities")
 
 
@@ -38,8 +34,6 @@ def write(path: str | os.PathLike[str], estimator: Any, outcome: Outcome, kind: 
         arrays["classes"] = np.array(classes.tolist()) if classes.dtype == object else classes
     arrays |= {name: own for name in _OPTIONAL if (own := getattr(outcome, name)) is not None}
     header = {
-        "format": FORMAT,
-        "version": VERSION,
         "kind": kind,
         "estimator": type(estimator).__name__,
         "parameters": encode_parameters(estimator, arrays),
@@ -49,26 +43,12 @@ def write(path: str | os.PathLike[str], estimator: Any, outcome: Outcome, kind: 
         "statuses": outcome.statuses,
         "result": vars(outcome.result),
     }
-    text = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
-    with replacing(path) as file:
-        np.savez_compressed(file, allow_pickle=False, header=text, **arrays)
+    FORMAT.write(path, header, arrays)
 
 
 def read(path: str | os.PathLike[str]) -> Stored:
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            arrays = dict(archive)
-        header = json.loads(arrays["header"].tobytes())
-        if header["format"] == FORMAT and header["version"] > VERSION:
-            raise InputError(
-                f"{path} has format version {header['version']}, but this distsparse reads up to "
-                f"{VERSION}: upgrade it"
-            )
+    with FORMAT.reading(path) as (header, arrays):
         return _stored(header, arrays)
-    except InputError:
-        raise
-    except (ValueError, TypeError, LookupError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is not a distsparse model file, or it is damaged") from error
 
 
 def _stored(header: dict[str, Any], arrays: dict[str, Any]) -> Stored:

@@ -1,5 +1,6 @@
 """The parameters that all estimators share, and the job that they describe."""
 
+import os
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any
@@ -35,6 +36,7 @@ class Parameters:
     backend: str = "auto"
     n_workers: int | None = None
     memory: int | str | None = None
+    checkpoint: str | os.PathLike[str] | None = None
     random_state: Any = 0
     verbose: bool | int = False
 

@@ -21,9 +21,9 @@ def encode_parameters(estimator: Any, arrays: dict[str, Any]) -> dict[str, Any]:
     """It adds to `arrays`."""
     if not type(estimator).__module__.startswith("distsparse."):
         raise InputError(f"only distsparse's own estimators can be saved, not {type(estimator)}")
-    return {
-        name: _encode(name, value, arrays) for name, value in estimator.get_params(False).items()
-    }
+    parameters = estimator.get_params(False)
+    parameters.pop("checkpoint", None)  # the folder belongs to one fit, on one machine
+    return {name: _encode(name, value, arrays) for name, value in parameters.items()}
 
 
 def _encode(name: str, value: Any, arrays: dict[str, Any]) -> Any:
