@@ -129,13 +129,13 @@ def test_a_finished_fit_is_not_solved_again_and_saves_without_its_folder(tmp_pat
     assert load(tmp_path / "model.npz").checkpoint is None
 
 
-@pytest.mark.parametrize("bounds", [None, (0.01, 1.0)])
+@pytest.mark.parametrize("bounds", [None, ([0.01] + [-9.0] * 22, 9.0)])
 def test_more_iterations_finish_what_did_not_converge(tmp_path, bounds):
     X, y = make()
     model = LassoCV(alphas=[9.0, 0.1, 0.05, 0.01], cv=2, solver="fista", bounds=bounds)
     expected = clone(model).fit(X, y).path_
     with pytest.warns(ConvergenceWarning):
-        model.set_params(max_iter=8 if bounds else 30, checkpoint=tmp_path).fit(X, y)
+        model.set_params(max_iter=30, checkpoint=tmp_path).fit(X, y)
     found = model.set_params(max_iter=10_000).fit(X, y).path_
     assert_same_path(found, expected)
     np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-2)

@@ -3,15 +3,12 @@
 import json
 import os
 import signal
-import subprocess
 import time
-from contextlib import contextmanager
 
 import dask.array as da
 import numpy as np
-import psutil
 import pytest
-from conftest import BIN, TESTS
+from conftest import TESTS
 from interruptions import Killed, eager, killed_after
 from problems import make
 from sklearn.datasets import dump_svmlight_file
@@ -37,42 +34,37 @@ def data(tmp_path_factory):
     return X, y, file
 
 
-@contextmanager
-def started(*arguments, processes):
-    launcher = [BIN / "mpirun", "-n", processes]
-    words = [str(word) for word in (*launcher, BIN / "distsparse", "fit", *arguments)]
-    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(words, text=True, **streams) as job:
-        try:
-            yield job
-        finally:
-            job.terminate()
+INTERRUPTED_COMMAND = """
+import os, signal, sys
+from interruptions import killed_after
+from distsparse.cli import main
+from distsparse.engine import checkpoint
+
+def interrupt(how=sys.argv.pop(1)):
+    if how == "signal":
+        os.kill(os.getpid(), signal.SIGUSR1)
+    os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+
+checkpoint.WRITE_SECONDS = 0, 0
+with killed_after(30, interrupt):
+    main()
+"""
 
 
-def ranks_of(job):
-    children = psutil.Process(job.pid).children(recursive=True)
-    return sorted((each for each in children if "fit" in each.cmdline()), key=lambda p: p.pid)
-
-
-def test_a_job_is_signalled_then_killed_then_finished_on_other_ranks(cli, data, tmp_path):
+def test_a_job_is_signalled_then_killed_while_saving_then_finished(cli, python, data, tmp_path):
     X, y, file = data
-    saved, out = tmp_path / "checkpoint.npz", tmp_path / "path.npz"
-    fit = file, "--path", 600, "--min-ratio", 0.003, "--checkpoint", tmp_path, "--out", out
-    with started(*fit, "--solver", "fista", processes=2) as job:
-        wait_until(saved.exists)
-        job.send_signal(signal.SIGUSR1)
-        assert "the same command resumes" in job.communicate(timeout=10)[1]
-        assert job.returncode == 1
-    with started(*fit, "--solver", "fista", "--shard-by", "samples", processes=3) as job:
-        first = saved.stat().st_ino
-        wait_until(lambda: saved.stat().st_ino != first)
-        ranks_of(job)[-1].kill()
-        assert "resuming from" in job.communicate(timeout=10)[1]
-    assert (job.returncode != 0, out.exists()) == (True, False)
-    done = cli("fit", *fit, "--json")
+    out = tmp_path / "path.npz"
+    fit = "fit", file, "--path", 30, "--checkpoint", tmp_path, "--out", out
+    done = python("-c", INTERRUPTED_COMMAND, "signal", *fit, "--solver", "hydra", processes=2)
+    assert (done.returncode, done.stderr.count("the same command resumes")) == (1, 1)
+    done = python("-c", INTERRUPTED_COMMAND, "kill", *fit, "--solver", "admm", processes=3)
+    assert (done.returncode != 0, done.stderr.count("resuming from")) == (True, 1)
+    assert (len(list(tmp_path.glob(".*.part"))), out.exists()) == (1, False)
+    done = cli(*fit, "--json")
     assert json.loads(done.stdout)["status"] == "converged"
-    assert_same_path(load(out), fit_path(Lasso(), X, y, alphas=600, min_ratio=0.003))
-    refused = cli("fit", *fit, "--standardize", processes=2)
+    assert "with 0 of" not in done.stderr
+    assert_same_path(load(out), fit_path(Lasso(), X, y, alphas=30))
+    refused = cli(*fit, "--standardize", processes=2)
     assert (refused.returncode, refused.stderr.count("differs in standardize")) == (2, 1)
 
 

@@ -34,12 +34,22 @@ class Communicator:
     def leads_process(self) -> bool:
         return self.threads.rank == 0
 
-    def allreduce(self, values: Array, operation: np.ufunc = np.add) -> Array:
+    def allreduce(self, values: Array, operation: np.ufunc = np.add, private: int = 0) -> Array:
+        """The first `private` entries of each row are reduced within the process only, in place."""
+        self._count(values[..., private:] if private else values)
+        return self._across(self.threads.allreduce(values, operation), operation, private)
+
+    def across(self, values: Array, operation: np.ufunc = np.add) -> Array:
+        """Reduce over processes, for values that the threads of each have alike."""
         self._count(values)
-        values = self.threads.allreduce(values, operation)
+        return self._across(values, operation, 0)
+
+    def _across(self, values: Array, operation: np.ufunc, private: int) -> Array:
         if self.processes.size == 1:
             return values
-        if self.leads_process:
+        if self.leads_process and private:
+            values[..., private:] = self.processes.allreduce(values[..., private:], operation)
+        elif self.leads_process:
             values = self.processes.allreduce(values, operation)
         return self.threads.broadcast(values)
 

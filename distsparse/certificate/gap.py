@@ -80,7 +80,8 @@ def _is_lopsided(point: Point) -> bool:
     problem, expansion = point.problem, point.expansion
     if expansion.total_curvature or not problem.fit_intercept:
         return False
-    size = problem.matrix.samples.sum(np.abs(expansion.slopes).sum())
+    samples = problem.matrix.samples
+    size = samples.sum(np.abs(samples.own(expansion.slopes)).sum())
     return abs(expansion.total_slope) > 1e-13 * size
 
 
@@ -144,11 +145,10 @@ def _measure(
     value, nonzeros, *penalty_terms = problem.matrix.features.reduce(
         np.array([penalty.value(coef), np.count_nonzero(coef), *local])
     ).tolist()
-    local = [
-        loss_duality_terms(problem.loss, problem.y, problem.weights, expansion.z, dual, scale)
-        for scale in scales
-    ]
-    loss_terms = problem.matrix.samples.reduce(np.array(local)).tolist()
+    samples = problem.matrix.samples
+    vectors = [samples.own(each) for each in (problem.y, problem.weights, expansion.z, dual)]
+    local = [loss_duality_terms(problem.loss, *vectors, scale) for scale in scales]
+    loss_terms = samples.reduce(np.array(local)).tolist()
     objective = expansion.loss + value
     gaps = [
         objective + ours + theirs for ours, theirs in zip(loss_terms, penalty_terms, strict=True)

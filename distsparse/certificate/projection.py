@@ -36,8 +36,10 @@ def project(
 
     def response(step: Floats) -> Floats:
         step = step if basis is None else basis @ step
-        local = matrix.block.matvec(step) - curvature.center @ step
-        return problem.bend(expansion, matrix.features.complete(local))
+        summed = matrix.features.complete(
+            np.append(matrix.block.matvec(step), curvature.center @ step)
+        )
+        return problem.bend(expansion, summed[:-1] - summed[-1])
 
     def apply(step: Floats) -> Floats:
         image = matrix.rmatvec(response(step))

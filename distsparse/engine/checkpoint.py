@@ -53,9 +53,9 @@ class Checkpoint:
                 _log.warning("resuming from %s, %s", folder, _extent(found))
             try:
                 yield
-            except BaseException:
+            except BaseException as error:
                 self.save()
-                if self._written and self._written is not found:
+                if not isinstance(error, InputError):
                     _log.warning(
                         "stopped; the same command resumes from %s, %s",
                         *(folder, _extent(self._written)),
@@ -109,7 +109,9 @@ class Checkpoint:
             return Snapshot(header["data"], stages, str(folder))
 
 
-def _extent(snapshot: Snapshot) -> str:
+def _extent(snapshot: Snapshot | None) -> str:
+    if snapshot is None:
+        return "with nothing saved yet"
     stage = snapshot.stages[-1]
     return f"with {stage.finished} of {stage.alphas.size} alphas finished"
 

@@ -91,7 +91,8 @@ class Explorer:
         paths = [[track.solved[at] for at in range(done)] for track in self._tracks]
         if selection.is_criterion:
             problem = self._tracks[0].problem
-            n_rows = int(self._matrix.samples.sum(np.count_nonzero(problem.weights)))
+            samples = self._matrix.samples
+            n_rows = int(samples.sum(np.count_nonzero(samples.own(problem.weights))))
             if not problem.loss.quadratic:  # or else each output has residuals of its own
                 n_rows //= problem.outputs
             figures = np.reshape([(each.loss, each.nonzeros) for each in paths[0]], (done, 2))

@@ -12,6 +12,7 @@ from distsparse.data.schema import Schema
 from distsparse.data.survey import Survey
 from distsparse.engine.folds import likely_tracks
 from distsparse.engine.job import Job
+from distsparse.engine.local_rows import fewest_rows, may_localise
 from distsparse.engine.targets import likely_outputs
 from distsparse.penalties.columns import DataColumns
 from distsparse.solvers.base import Task
@@ -50,6 +51,9 @@ def plan_fit(job: Job, found: Survey, budget: Budget, comm: Communicator) -> Cho
     tracks = likely_tracks(job.selection, found.training_rows)
     size = problem_size(job, found.shape, task.outputs)
     solver, layout = choose(choices, task, found, size, budget, comm.size, tracks)
-    if least_bytes(found.shape, layout, comm.size, 1) > budget.rank:
+    height, width = found.shape
+    if may_localise((solver, layout), task, found, comm):
+        height = fewest_rows(height, comm)
+    if least_bytes((height, width), layout, comm.size, 1) > budget.rank:
         budget.room(size, layout, comm.size, tracks)  # refuses before any long vector is made
     return solver, layout

@@ -128,7 +128,9 @@ def _fold_weights(matrix: ShardedMatrix, targets: Targets, fold: Fold, at: int) 
         return targets.row_weights
     name, weights = f"fold {at}" if at else "the validation set", targets.weights * fold.train
     count = 1 if targets.classes is None else targets.classes.size
-    sums = np.append(np.bincount(targets.strata, weights, count), targets.weights @ fold.test)
+    own = matrix.samples.own
+    sums = np.bincount(own(targets.strata), own(weights), count)
+    sums = np.append(sums, own(targets.weights) @ own(fold.test))
     *trained, held_out = matrix.samples.reduce(sums).tolist()
     if not (any(trained) and held_out):
         raise InputError(f"{name} leaves no rows with weight to train on, or none to test on")

@@ -37,9 +37,10 @@ class Track:
         """Held-out rows have no weight, but they do have predictions."""
         if self.fold.test is None:
             return solution
-        weights, problem = self.all_weights * self.fold.test, self.problem
+        problem, own = self.problem, self.problem.matrix.samples.own
+        weights = own(self.all_weights * self.fold.test)
         every = np.tile(weights, problem.outputs)
-        loss = total_loss(problem.loss, problem.y, every, found.point.expansion.z)
+        loss = total_loss(problem.loss, own(problem.y), every, own(found.point.expansion.z))
         loss, total = problem.matrix.samples.reduce(np.array([loss, weights.sum()]))
         return solution._replace(held_out_loss=float(loss / total))
 

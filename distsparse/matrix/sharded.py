@@ -16,24 +16,39 @@ SMALL_GRAM_COLUMNS, MAX_GRAM_COLUMNS = 512, 4096
 
 
 class Axis(NamedTuple):
-    """Samples or features. Vectors along an axis are either split among ranks or replicated."""
+    """Samples or features. Vectors along an axis are either split among ranks or replicated.
+
+    With local rows the samples are neither: each process has private rows, then the shared ones.
+    A sum over them must take only those that `own` gives, so that every row counts once.
+    """
 
     comm: Communicator
     split: bool
+    private: int = 0  # entries along the other axis that no other process has
+    owned: int | None = None  # with local rows: how many of them count here
+
+    def own(self, vector: Array) -> Array:
+        return vector if self.owned is None else vector[: self.owned]
 
     def complete(self, partial: Array) -> Array:
-        """Finish a sum over this axis whose result lies along the other axis."""
-        return self.comm.allreduce(partial) if self.split else partial
+        """Finish a sum over this axis whose result lies along the other. It may alter `partial`."""
+        return self.comm.allreduce(partial, np.add, self.private) if self.split else partial
+
+    def subtotal(self, vector: Floats) -> float:
+        """What `complete` turns into the vector's sum."""
+        return float(vector.sum()) if self.owned is None else self.sum(self.own(vector).sum())
 
     def reduce(self, partial: Array, operation: np.ufunc = np.add) -> Array:
         """Finish a reduction over this axis. Ranks get the same bits and may branch on them."""
+        if self.owned is not None:
+            return self.comm.across(partial, operation)
         return self.comm.allreduce(partial, operation) if self.split else self.comm.agree(partial)
 
     def sum(self, partial: SupportsFloat) -> float:
         return float(self.reduce(np.array([partial], dtype=float))[0])
 
     def dot(self, left: Floats, right: Floats) -> float:
-        return self.sum(float(left @ right))
+        return self.sum(float(self.own(left) @ self.own(right)))
 
     def agree(self, vector: Array) -> Array:
         """Make a replicated vector identical on all ranks."""
@@ -46,6 +61,7 @@ class ShardedMatrix:
     comm: Communicator
     layout: Layout
     gram_limit: int = 2 * MAX_GRAM_COLUMNS  # the widest in float32 that the budget allows
+    private: int | None = None  # with local rows: how many of the first no other process has
 
     def affordable_gram_columns(self, stored: int) -> int:
         """How wide a Gram matrix may be before passes over `stored` entries are the better buy."""
@@ -56,11 +72,14 @@ class ShardedMatrix:
 
     @property
     def samples(self) -> Axis:
-        return Axis(self.comm, self.layout == "samples")
+        if self.private is None:
+            return Axis(self.comm, self.layout == "samples")
+        has_shared = self.comm.processes.rank == 0
+        return Axis(self.comm, False, owned=self.block.shape[0] if has_shared else self.private)
 
     @property
     def features(self) -> Axis:
-        return Axis(self.comm, self.layout == "features")
+        return Axis(self.comm, self.layout == "features", self.private or 0)
 
     def matvec(self, coef: Floats) -> Floats:
         return self.features.complete(self.block.matvec(coef))

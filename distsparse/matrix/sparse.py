@@ -127,8 +127,25 @@ class SparseBlock(ColumnBlock):
         return own[:, self.columns.chosen].tocsr()
 
     def row_counts(self) -> Floats:
-        rows = self._matrix[:, self.columns.chosen].indices
-        return np.bincount(rows, minlength=self.shape[0]).astype(float)
+        counts = np.zeros(self.shape[0])
+        _count_rows(self.columns, counts)
+        return counts
+
+    def on_rows(self, rows: Indices) -> "SparseBlock":
+        """With only these rows, in this order. They must include all that have entries."""
+        numbers = np.empty(self.shape[0], np.int32)
+        numbers[rows] = np.arange(rows.size)
+        is_whole = np.array_equal(self.columns.chosen, np.arange(self._matrix.shape[1]))
+        own = self._matrix if is_whole else self._matrix[:, self.columns.chosen]
+        entries = own.data, numbers[own.indices], own.indptr
+        return SparseBlock.of(sp.csc_array(entries, (rows.size, self.shape[1])))
+
+
+@kernel
+def _count_rows(columns: SparseColumns, counts: Floats) -> None:
+    for j in range(columns.chosen.size):
+        for row in columns.rows[columns.span(j)]:
+            counts[row] += 1.0
 
 
 @kernel

@@ -27,7 +27,7 @@ class Curvature(NamedTuple):
     @classmethod
     def under(cls, problem: Problem, rows: Floats) -> "Curvature":
         matrix = problem.matrix
-        local = np.append(matrix.block.moments(rows), rows.sum())
+        local = np.append(matrix.block.moments(rows), matrix.samples.subtotal(rows))
         moments = matrix.samples.complete(local)
         total, (sums, squares) = matrix.comm.agree(float(moments[-1])), moments[:-1].reshape(2, -1)
         center = sums / total if problem.fit_intercept and total else np.zeros(sums.size)
@@ -59,7 +59,8 @@ def drift(problem: Problem, old: Weights, new: Floats) -> float:
     if problem.loss.quadratic:
         return 0.0
     assert not isinstance(old, float)
-    change, size = problem.matrix.samples.reduce(np.array(_compare(old, new)))
+    samples = problem.matrix.samples
+    change, size = samples.reduce(np.array(_compare(samples.own(old), samples.own(new))))
     return change / size if size else 0.0
 
 

@@ -43,7 +43,9 @@ def hessian_inverse(
     `center` and `diagonal` are the columns' under `rows`. Many columns get the diagonal alone.
     """
     matrix, count, scale = problem.matrix, center.size, np.sqrt(diagonal + ridge)
-    total, stored = matrix.samples.complete(np.array([rows.sum(), matrix.block.stored]))
+    total, stored = matrix.samples.complete(
+        np.array([matrix.samples.subtotal(rows), matrix.block.stored])
+    )
     if not 1 < count <= matrix.affordable_gram_columns(int(stored)) // 2:
         return lambda residual: residual / scale**2
     local = matrix.block.gram(rows, np.arange(count), 0, scale, np.float64)

@@ -79,12 +79,16 @@ class Problem:
         return z
 
     def loss_at(self, z: Floats) -> float:
-        return self.matrix.samples.sum(total_loss(self.loss, self.y, self.weights, z))
+        samples = self.matrix.samples
+        return samples.sum(total_loss(self.loss, *map(samples.own, (self.y, self.weights, z))))
 
     def expand(self, z: Floats) -> Expansion:
         slopes, curvatures = np.empty_like(z), np.empty_like(z)
-        totals = expand_loss(self.loss, self.y, self.weights, z, slopes, curvatures)
-        loss, slope, curvature = self.matrix.samples.reduce(np.array(totals)).tolist()
+        samples, vectors = self.matrix.samples, (self.y, self.weights, z, slopes, curvatures)
+        totals = expand_loss(self.loss, *map(samples.own, vectors))
+        if samples.owned is not None:
+            expand_loss(self.loss, *(vector[samples.owned :] for vector in vectors))
+        loss, slope, curvature = samples.reduce(np.array(totals)).tolist()
         step = -slope / curvature if self.fit_intercept and curvature > 0.0 else 0.0
         return Expansion(z, loss, slopes, curvatures, slope, curvature, step)
 

@@ -41,11 +41,13 @@ def sharing_steps(start: Point, workspace: Workspace) -> Iterator[Step]:
         loss_prox(problem.loss, problem.y, problem.weights, anchor, rho, proposal)
         dual = rho * (anchor - proposal)
         slopes = dual + rho * (z - proposal)
-        new_coef = descend(curvature, slopes, coef, _PASSES, message[:n_rows])
+        total_slope = float(slopes.sum())
+        new_coef = descend(curvature, slopes, total_slope, coef, _PASSES, message[:n_rows])
         message[-1] = curvature.center @ (new_coef - coef)
         summed = matrix.features.complete(message)
-        lift = -ranks * slopes.sum() / curvature.total if problem.fit_intercept else 0.0
-        new_z, intercept = z + summed[:n_rows] + lift, intercept + lift - summed[-1]
+        lift = -ranks * total_slope / curvature.total if problem.fit_intercept else 0.0
+        lift -= summed[-1]
+        new_z, intercept = z + summed[:n_rows] + lift * (rho > 0.0), intercept + lift
         point = Point(problem, new_coef, intercept)
 
         root = np.sqrt(rho)

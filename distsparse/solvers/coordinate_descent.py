@@ -57,16 +57,22 @@ class LocalDescent:
             yield columns, own[np.argsort(self._turns[own])]
 
     def __call__(
-        self, curvature: Curvature, slopes: Floats, coef: Floats, passes: int, change: Floats
+        self,
+        curvature: Curvature,
+        slopes: Floats,
+        total_slope: float,
+        coef: Floats,
+        passes: int,
+        change: Floats,
     ) -> Floats:
-        """New coefficients. `change` gets their effect on the predictions, columns centred."""
+        """New coefficients. `change` gets X times their change, in the rows that have weight."""
         state, new = aligned(slopes.size + 1), coef.copy()
         if curvature is not self._curvature:
             problem = self._problem
             self._curvature, self._sweeper = curvature, sweeper_for(problem.penalty, state.size)
             if problem.loss.quadratic:
                 self._hessians.restore(self._sweeper, problem.columns)
-        before = _begin(slopes, state)
+        state[:-1], state[-1] = slopes, total_slope
         # A strip from disk gets all its passes while it is at hand.
         laps, repeats = (1, passes) if self._resident is None else (passes, 1)
         for lap in range(laps):
@@ -74,22 +80,12 @@ class LocalDescent:
                 model = _OnData(columns, self._places, *curvature)
                 for repeat in range(repeats):
                     sweep(self._sweeper, model, order, new, state, lap + repeat == 0)
-        _finish(curvature.rows, slopes, state, (state[-1] - before) / curvature.total, change)
+        _finish(curvature.rows, slopes, state, change)
         return new
 
 
 @kernel
-def _begin(slopes: Floats, state: Floats) -> float:
-    total = 0.0
-    for i in range(slopes.size):
-        state[i] = slopes[i]
-        total += slopes[i]
-    state[-1] = total
-    return total
-
-
-@kernel
-def _finish(rows: Weights, slopes: Floats, state: Floats, mean: float, change: Floats) -> None:
+def _finish(rows: Weights, slopes: Floats, state: Floats, change: Floats) -> None:
     for i in range(slopes.size):
         weight = entry(rows, i)
-        change[i] = (state[i] - slopes[i]) / weight - mean if weight > 0.0 else 0.0
+        change[i] = (state[i] - slopes[i]) / weight if weight > 0.0 else 0.0

@@ -76,10 +76,11 @@ class Hydra(Solver):
 def _local_steps(start: Point, workspace: Workspace, passes: int | None) -> Iterator[Step]:
     problem = start.problem
     matrix, count, n_rows = problem.matrix, start.coef.size, problem.y.size
-    descend = LocalDescent(problem, workspace)
+    descend, samples = LocalDescent(problem, workspace), matrix.samples
+    has_weight = problem.row_weights > 0.0
     # A state is the coefficients, the intercept and the predictions, end to end.
     best, objective = _join(start.coef, start.intercept, start.expansion.z), start.objective
-    trial, history = best.copy(), History.empty(_DEPTH, best.size, n_rows)
+    trial, history = best.copy(), History.empty(_DEPTH, best.size, samples.own(problem.y).size)
     curvature = Curvature.of_data(problem) if problem.loss.quadratic else None
     message, idle = np.empty(n_rows + _STEP_SIZES.size), 0
     workspace.kept = passes or workspace.kept or 1
@@ -90,15 +91,23 @@ def _local_steps(start: Point, workspace: Workspace, passes: int | None) -> Iter
         if curvature is None or drift(problem, curvature.rows, rows) > _STALE:
             curvature = Curvature.under(problem, rows)
 
-        new = descend(curvature, expansion.slopes, coef, workspace.kept, message[:n_rows])
+        new = descend(
+            curvature,
+            expansion.slopes,
+            expansion.total_slope,
+            coef,
+            workspace.kept,
+            message[:n_rows],
+        )
         message[n_rows:] = [
             problem.penalty.value(best[:count] + size * (new - best[:count]))
             for size in _STEP_SIZES
         ]
         summed = matrix.features.complete(np.append(message, curvature.center @ (new - coef)))
         lift = -expansion.total_slope / curvature.total if problem.fit_intercept else 0.0
-        change = summed[:n_rows] + lift
-        trial = _join(new, trial[count] + lift - summed[-1], z + change)
+        lift -= summed[-1]
+        change = summed[:n_rows] + lift * has_weight
+        trial = _join(new, trial[count] + lift, z + change)
 
         idle += 1
         for size, penalty in zip(_STEP_SIZES, summed[n_rows:-1], strict=True):
@@ -108,8 +117,8 @@ def _local_steps(start: Point, workspace: Workspace, passes: int | None) -> Iter
                 best, objective, idle = candidate, value, 0
                 break
 
-        record(history, change * np.sqrt(curvature.rows))
-        history.newest[:] = matrix.samples.reduce(history.newest)
+        record(history, samples.own(change * np.sqrt(curvature.rows)))
+        history.newest[:] = samples.reduce(history.newest)
         distance = np.sqrt(history.newest[history.recorded[0] % _DEPTH])
         extrapolate(history, trial)
         if rounds == 0:

@@ -49,7 +49,7 @@ def _largest_correlation(problem: Problem, rng: np.random.Generator) -> float:
     vector, size = 1.0 + rng.standard_normal(spread.size), 0.0
     for _ in range(_POWER_STEPS):
         z = matrix.matvec(vector / spread)
-        z -= problem.fit_intercept * (problem.weights @ z)
+        z -= problem.fit_intercept * matrix.samples.dot(problem.weights, z)
         vector = matrix.rmatvec(problem.weights * z) / spread
         if not (size := math.sqrt(matrix.features.dot(vector, vector))):
             break
