@@ -87,9 +87,9 @@ def command(backend: str, scheduler: str | None) -> Iterator[str]:
             if scheduler:
                 if backend != "dask":
                     raise InputError(f"--scheduler is for Dask, but this is a run on {backend}")
-                from distributed import Client
+                from distsparse.cli.scheduler import connect
 
-                stack.enter_context(Client(scheduler))
+                stack.enter_context(connect(scheduler))
             yield backend
     except (ValueError, OSError, RankError, MemoryError) as error:
         # MPI processes all have the same error by now.
