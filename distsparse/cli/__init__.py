@@ -3,6 +3,7 @@
 import typer
 
 from distsparse.cli.convert import convert
+from distsparse.cli.doctor import doctor
 from distsparse.cli.export import export
 from distsparse.cli.fit import fit
 from distsparse.cli.generate import generate
@@ -15,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (fit, predict, export, convert, generate, inspect):
+for command in (fit, predict, export, convert, generate, inspect, doctor):
     app.command()(command)
 
 

@@ -1,0 +1,1 @@
+"""Checking the processes that would run a fit, and compiling their kernels ahead of it."""
