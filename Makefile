@@ -16,6 +16,7 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	shellcheck .ci/run launch/*.sh
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
