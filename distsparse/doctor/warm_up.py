@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from numba.core import event
 from sklearn.datasets import dump_svmlight_file
 
@@ -19,6 +20,8 @@ from distsparse.arrays import Array
 from distsparse.data.budget import least_bytes
 from distsparse.data.dataset import Dataset
 from distsparse.data.opening import open_dataset
+from distsparse.engine.folds import DEFAULT_FOLDS
+from distsparse.matrix.assemble import block_of
 from distsparse.matrix.sharded import LAYOUTS
 from distsparse.models.cross_validation import PathCV
 from distsparse.models.glm import SparseGLM
@@ -27,28 +30,34 @@ from distsparse.solvers.newton import Newton
 
 _TALL, _WIDE = (12_000, 48), (400, 1_600)  # each too large to be resident in the least budget
 _FOLDS = 2
+_DTYPES, _LOSSES = ("float32", "float64"), ("squared", "logistic")
 
 
 def compile_kernels() -> int:
     """Fill the numba cache, and count the kernels that were not yet in it."""
     with event.install_recorder("numba:compile") as seen, tempfile.TemporaryDirectory() as folder:
         for shape in (_TALL, _WIDE):
-            for dataset in _datasets(Path(tempfile.mkdtemp(dir=folder)), shape):
+            X, y = _allele_counts(shape)
+            for dataset in _datasets(Path(tempfile.mkdtemp(dir=folder)), X, y):
                 for settings in _settings(dataset, shape):
                     _fit(dataset, **settings)
+            # Rows that come from another process lie in memory as these do.
+            for dtype, loss in itertools.product(_DTYPES, _LOSSES):
+                _fit(X.astype(dtype), y, folds=DEFAULT_FOLDS, loss=loss)
+        block_of(sp.csc_array(np.eye(2))).row_counts()  # which only several processes ask for
     compiled = [each.data["dispatcher"] for _, each in seen.buffer if each.is_start]
     return sum("nogil" in function.targetoptions for function in compiled)  # the rest are inlined
 
 
-def _fit(dataset: Dataset, n_workers: int = 1, ratio: float = 0.3, **settings: Any) -> None:
-    estimator = SparseGLM(backend="threads", n_workers=n_workers, tol=1e-4, **settings)
-    fit_path(estimator, dataset, alphas=2, min_ratio=ratio)
-    PathCV(estimator, cv=_FOLDS, alphas=3, min_ratio=0.3).fit(dataset)
+def _fit(*data: Any, folds: int = _FOLDS, ratio: float = 0.1, **settings: Any) -> None:
+    estimator = SparseGLM(backend="threads", n_workers=1, tol=1e-4).set_params(**settings)
+    fit_path(estimator, *data, alphas=1, min_ratio=ratio)
+    PathCV(estimator, cv=folds, alphas=3, min_ratio=0.3).fit(*data)
 
 
 def _settings(dataset: Dataset, shape: tuple[int, int]) -> Iterator[dict[str, Any]]:
     # No kernel depends on both the loss and the kind of block.
-    losses = ("squared", "logistic") if dataset.format == "svmlight" else ("squared",)
+    losses = _LOSSES if dataset.format == "svmlight" else _LOSSES[:1]
     for loss, layout in itertools.product(losses, LAYOUTS):
         for memory in (None, 1.01 * least_bytes(shape, layout, 1, 1 + _FOLDS)):
             yield {"loss": loss, "shard_by": layout, "memory": memory}
@@ -59,15 +68,19 @@ def _settings(dataset: Dataset, shape: tuple[int, int]) -> Iterator[dict[str, An
         yield {"solver": "newton", "ratio": 1e-3}
 
 
-def _datasets(folder: Path, shape: tuple[int, int]) -> Iterator[Dataset]:
-    """The same allele counts as each kind of block. Tables and stores become one of these too."""
+def _allele_counts(shape: tuple[int, int]) -> tuple[Array, Array]:
+    """With labels. Every format can hold them, and both losses can fit them."""
     random = np.random.default_rng(0)
     X = random.binomial(2, 0.25, shape)
-    y = (X[:, :8].sum(axis=1) + random.normal(size=len(X)) > 4).astype(float)
+    return X, (X[:, :8].sum(axis=1) + random.normal(size=len(X)) > 4).astype(float)
+
+
+def _datasets(folder: Path, X: Array, y: Array) -> Iterator[Dataset]:
+    """Files for each kind of block. Tables and stores become one of these kinds too."""
     dump_svmlight_file(X, y, str(folder / "X.svm"))
     yield open_dataset(folder / "X.svm")
     np.save(folder / "y.npy", y)
-    for dtype in ("float32", "float64"):
+    for dtype in _DTYPES:
         np.save(folder / f"{dtype}.npy", X.astype(dtype))
         yield open_dataset(folder / f"{dtype}.npy", target=folder / "y.npy")
     yield _plink_set(folder, X, y)
