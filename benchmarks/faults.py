@@ -12,9 +12,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,7 +21,7 @@ import dask.array as da
 import numpy as np
 import psutil
 import workloads
-from distributed import LocalCluster
+from timed_fits import local_client
 
 from distsparse import LassoCV, convert, load, open_dataset
 from distsparse.engine.checkpoint import FILE, FORMAT
@@ -90,28 +89,19 @@ def is_alive(process):
 
 def on_dask(kills, rng, X, y, store, expected):
     done, errors, longest = 0, [], 0.0
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(
-            n_workers=3, threads_per_worker=1, silence_logs=logging.CRITICAL, **options
-        ) as cluster,
-        cluster.get_client() as client,
-        ThreadPoolExecutor(1) as caller,
-    ):
-        blocks = da.from_array(X, chunks=(100, -1))
-        while done < kills:
-            client.wait_for_workers(3, timeout=HANG_SECONDS)
-            kind = rng.integers(4)
-            data = [(store,), (X, y), (blocks, y), ((blocks + 0).persist(), y)][kind]
+    blocks = da.from_array(X, chunks=(100, -1))
+    while done < kills:
+        with local_client(3) as client, ThreadPoolExecutor(1) as caller:
+            data = [(store,), (X, y), (blocks, y), ((blocks + 0).persist(), y)][rng.integers(4)]
             model = estimator().set_params(backend="dask", solver=str(rng.choice(SOLVERS)))
-            fit, start, ended = caller.submit(model.fit, *data), time.monotonic(), threading.Event()
-            fit.add_done_callback(lambda _, ended=ended: ended.set())
+            fit, start = caller.submit(model.fit, *data), time.monotonic()
             # Five losses in a row with no progress would end the fit, as they are meant to.
             for _ in range(min(4, kills - done)):
-                if ended.wait(rng.uniform(0.0, 6.0)):
+                if wait([fit], rng.uniform(0.0, 6.0)).done:
                     break
-                with suppress(ProcessLookupError, TypeError):  # it is just being restarted
-                    os.kill(rng.choice(list(cluster.workers.values())).pid, signal.SIGKILL)
+                serving, nannies = client.nthreads(), client.cluster.workers.values()
+                if pids := [each.pid for each in nannies if each.worker_address in serving]:
+                    os.kill(rng.choice(pids), signal.SIGKILL)
                     done += 1
             errors.append(check(fit.result(HANG_SECONDS).path_, expected))
             longest = max(longest, time.monotonic() - start)

@@ -4,6 +4,7 @@ import numpy as np
 import problems
 import structured as cases
 from problems import METHODS, make, method, uneven
+from threadpoolctl import threadpool_info
 
 from distsparse import (
     FusedLasso,
@@ -17,6 +18,7 @@ from distsparse import (
 )
 from distsparse.backends import threads
 from distsparse.data import shard
+from distsparse.engine import rank as engine
 
 SETTINGS = {"alpha": 0.02, "l1_ratio": 0.8}
 FOLDED = {"alphas": [0.5, 0.3], "cv": 2, "tol": 1e-9}
@@ -134,6 +136,20 @@ def degenerate_shards(rank, size):
         )
         for solver in ("newton", "hydra", "admm", "fista")
     ]
+
+
+def default_threads(rank, size):
+    """The ranks of a fit that merits many, and the BLAS threads during, before and after it."""
+
+    def blas_threads():
+        return {entry["num_threads"] for entry in threadpool_info() if entry["user_api"] == "blas"}
+
+    X, y = make()
+    before, during, set_up = blas_threads(), set(), engine.set_up
+    threads._ENTRIES_PER_RANK = 1
+    engine.set_up = lambda *arguments: during.update(blas_threads()) or set_up(*arguments)
+    model = Lasso(0.02, backend="mpi").fit(X[rank::size], y[rank::size])
+    return model.result_.ranks, during, before, blas_threads()
 
 
 def mistakes(rank, size):

@@ -9,6 +9,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from conftest import TESTS
+from distributed import wait
 from interruptions import Killed, eager, killed_after
 from problems import make
 from sklearn.datasets import dump_svmlight_file
@@ -122,6 +123,15 @@ def test_a_killed_worker_is_survived(fragile, data, caplog, kind, victim):
     assert caplog.text.count("going on from the last state") == 1
     assert_same_path(found, model.set_params(backend="threads").fit(X, y).path_)
     np.testing.assert_allclose(found.scores, model.loss_path_, rtol=1e-2)
+
+
+def test_a_worker_killed_just_before_the_fit(fragile, data):
+    X, y, _ = data
+    blocks = (da.from_array(X, chunks=(10, -1)) + 1).persist()
+    wait(blocks)
+    killer(fragile, 0)()
+    expected = Lasso(0.1).fit(X, y).result_.objective
+    assert Lasso(0.1).fit(blocks, y).result_.objective == pytest.approx(expected, rel=2e-6)
 
 
 def test_chunks_that_cannot_be_recomputed_are_named(fragile, data):

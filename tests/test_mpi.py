@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import os
 
 import mpi_programs as programs
 import numpy as np
@@ -74,6 +75,12 @@ def test_degenerate_shards(mpirun):
         assert model.classes_.tolist() == [10, 50]
 
 
+def test_ranks_and_their_threads_stay_within_the_cores(mpirun):
+    cores = len(os.sched_getaffinity(0))
+    for ranks, during, before, after in mpirun(2, programs.default_threads):
+        assert (ranks <= max(2, cores), during, after) == (True, {1}, before)
+
+
 def test_mistakes_are_raised_on_all_ranks_and_leave_mpi_usable(mpirun):
     (messages, model), (others, _) = mpirun(2, programs.mistakes)
     assert messages == others
@@ -124,3 +131,31 @@ def test_one_failing_rank_ends_a_plain_script(python, tmp_path, fault, message):
     done = python("-c", FAILING_SCRIPT, fault, file, processes=2, timeout=60)
     assert done.returncode != 0
     assert message.format(file) in done.stderr
+
+
+FAILING_COMMAND = """
+import sys
+from distsparse.backends.launcher import launched_rank
+from distsparse.cli import main
+from distsparse.engine import rank
+
+fault = sys.argv.pop(1)
+if launched_rank() == 1 and fault == "missing":
+    sys.argv[2] += ".missing"
+elif launched_rank() == 1:
+    rank.set_up = lambda *_: {}["within the fit"]
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "message"),
+    [
+        ("missing", 2, "rank 1: {}.missing does not exist"),
+        ("raise", 1, "rank 1: KeyError: 'within the fit'"),
+    ],
+)
+def test_one_failing_rank_ends_the_command(python, tmp_path, fault, status, message):
+    (file := tmp_path / "data.svm").write_text("1 1:2\n2 1:3\n" * 50)
+    done = python("-c", FAILING_COMMAND, fault, "fit", file, processes=2, timeout=60)
+    assert (done.returncode, done.stderr.count(message.format(file))) == (status, 1)

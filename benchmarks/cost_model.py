@@ -1,0 +1,65 @@
+"""The time of a block-angular fit from its shape and its counts, projected to 4,096 cores."""
+
+import math
+
+import numpy as np
+from scipy.optimize import nnls
+
+TERMS = (
+    "entry of X, a pass",
+    "column, a pass",
+    "entry of the support, an iteration",
+    "local row, an iteration",
+    "row of all ranks, once",
+)
+LATENCY, BANDWIDTH = 10e-6, 1e9  # assumed for a rank's network, in seconds and bytes a second
+# Richtarik and Takac (2013): 3 TB at 12 bytes an entry. The support's size is assumed.
+PAPER = {
+    "ranks": 4096,
+    "columns": 500_000_000,
+    "rows": 1_000_000_000,
+    "shared": 500_000,
+    "entries": 499,
+    "shared_entries": 1,
+    "nonzeros": 5_000_000,
+}
+
+
+def work(run):
+    """How much of each term a rank does."""
+    ranks, length = run["ranks"], run["entries"] + run["shared_entries"]
+    scanned, iterations = run["passes"] * run["columns"] / ranks, run["iterations"]
+    return np.array(
+        [
+            scanned * length,
+            scanned,
+            iterations * length * run["nonzeros"] / ranks,
+            iterations * (run["rows"] / ranks + run["shared"]),
+            run["rows"] + run["shared"],
+        ]
+    )
+
+
+def fit(runs):
+    """Seconds for each term, by least relative squares. Messages on one machine cost too little."""
+    return nnls(np.array([work(run) / run["seconds"] for run in runs]), np.ones(len(runs)))[0]
+
+
+def project(costs, counted):
+    """The counts, and the seconds of computing and of messages, for the paper's problem.
+
+    `counted` are runs with the same work for each rank on ever more ranks. Each count is continued
+    in a straight line against the logarithm of the ranks, and never falls.
+    """
+    doublings, levels = np.log2([run["ranks"] for run in counted]), math.log2(PAPER["ranks"])
+
+    def continued(values):
+        return max(np.polyval(np.polyfit(doublings, values, 1), levels), *values)
+
+    counts = {
+        key: continued([run[key] for run in counted]) for key in ("passes", "iterations", "rounds")
+    }
+    vectors = continued([run["bytes_sent"] / (8 * run["ranks"] * run["shared"]) for run in counted])
+    # An all-reduce of a long vector sends it about twice, however many ranks there are.
+    messages = counts["rounds"] * levels * LATENCY + 2 * 8 * PAPER["shared"] * vectors / BANDWIDTH
+    return counts, work(PAPER | counts) * costs, messages
