@@ -91,7 +91,7 @@ def on_dask(kills, rng, X, y, store, expected):
     done, errors, longest = 0, [], 0.0
     blocks = da.from_array(X, chunks=(100, -1))
     while done < kills:
-        with local_client(3) as client, ThreadPoolExecutor(1) as caller:
+        with ThreadPoolExecutor(1) as caller, local_client(3) as client:
             data = [(store,), (X, y), (blocks, y), ((blocks + 0).persist(), y)][rng.integers(4)]
             model = estimator().set_params(backend="dask", solver=str(rng.choice(SOLVERS)))
             fit, start = caller.submit(model.fit, *data), time.monotonic()
@@ -100,7 +100,11 @@ def on_dask(kills, rng, X, y, store, expected):
                 if wait([fit], rng.uniform(0.0, 6.0)).done:
                     break
                 serving, nannies = client.nthreads(), client.cluster.workers.values()
-                if pids := [each.pid for each in nannies if each.worker_address in serving]:
+                # One is spared: Dask does not restart a worker that dies while it starts.
+                if (
+                    len(pids := [each.pid for each in nannies if each.worker_address in serving])
+                    > 1
+                ):
                     os.kill(rng.choice(pids), signal.SIGKILL)
                     done += 1
             errors.append(check(fit.result(HANG_SECONDS).path_, expected))

@@ -120,7 +120,7 @@ class Dask(Backend):
                 raise
             except Exception as error:
                 time.sleep(_POLL_SECONDS)  # for the scheduler to notice
-                lost = self._lost(workers)
+                lost = sorted(set(workers) - set(self.client.nthreads()))
                 if not (lost or isinstance(error, CutOffError)):
                     raise
                 cause = f"the Dask worker at {lost[0]} was lost" if lost else str(error)
@@ -163,12 +163,9 @@ class Dask(Backend):
             raise CutOffError(f"the fit was cut off: {cut_off}")
         return outcomes[0]
 
-    def _lost(self, addresses: list[str]) -> list[str]:
-        return sorted(set(addresses) - set(self.client.nthreads()))
-
     def require_workers(self, addresses: list[str]) -> None:
-        """A task that is pinned to a dead worker would stay pending for ever."""
-        if lost := self._lost(addresses):
+        """A task would stay pending for ever if its worker were dead, or if all were."""
+        if lost := sorted(set(addresses) - set(self.workers())):
             raise CutOffError(f"the Dask worker at {lost[0]} was lost")
 
     @contextlib.contextmanager
