@@ -159,7 +159,7 @@ class Driver:
         required = np.zeros(entry.size, dtype=bool)
         required[np.concatenate(held)] = True
         required = self.problem.penalty.greatest(required)
-        return choose_columns(self.problem.matrix.features, entry / alpha, required, self.shape[1])
+        return choose_columns(self.problem, entry / alpha, required, self.shape[1])
 
     def _entry_over(self, attempts: dict[int, Certificate], alphas: Floats) -> Floats:
         """Entry alphas that rank each column by its worst violation in any attempt."""
