@@ -39,8 +39,8 @@ distributed.Client(sys.argv[1]).wait_for_workers(int(sys.argv[2]))
 open(sys.argv[3], "x")' "$@"
 }
 
-# Has the bash that "${shell[@]}" starts run "$@" until its input closes, as it does however this
-# script ends. On that input no login shell reinterprets a word, and `ps` does not show the key.
+# Has the bash that "${shell[@]}" starts run "$@" until `grace` seconds after its input closes, as
+# it does however this script ends. There no login shell reinterprets a word, nor `ps` shows the key.
 start() {
     local names
     mapfile -t names < <(shared_variables)
@@ -111,7 +111,7 @@ for host in "${hosts[@]}"; do
     if [[ ${DISTSPARSE_HOSTS:-} ]]; then
         shell=("${ssh[@]}" "${host%:*}" bash)
     elif [[ ${SLURM_JOB_NUM_NODES:-} ]]; then
-        # One task with all of the job's cores on each node. The fit outlives the loss of one.
+        # One task with all of the job's cores on each node. One that dies spares the others.
         shell=(env -u SLURM_CPUS_PER_TASK srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1
             --export=ALL --overlap --whole --cpu-bind=none --mpi=none
             --kill-on-bad-exit=0 --wait=0 bash)

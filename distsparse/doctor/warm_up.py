@@ -49,8 +49,9 @@ def compile_kernels() -> int:
     return sum("nogil" in function.targetoptions for function in compiled)  # the rest are inlined
 
 
-def _fit(*data: Any, folds: int = _FOLDS, ratio: float = 0.1, **settings: Any) -> None:
+def _fit(*data: Any, folds: int = _FOLDS, ratio: float = 0.01, **settings: Any) -> None:
     estimator = SparseGLM(backend="threads", n_workers=1, tol=1e-4).set_params(**settings)
+    # A small alpha has enough non-zeros for Newton's Gram matrix to be in float32.
     fit_path(estimator, *data, alphas=1, min_ratio=ratio)
     PathCV(estimator, cv=folds, alphas=3, min_ratio=0.3).fit(*data)
 
