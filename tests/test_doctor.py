@@ -127,7 +127,7 @@ def test_after_it_usual_fits_compile_nothing(cli, tmp_path):
     assert cli("convert", svm, store, **cache).returncode == 0
     for data in [svm], [csv, "--target", "y"], [npy, "--target", target], [store]:
         for processes, *settings in [
-            (None, "--alpha-ratio", 0.05, "--loss", "logistic", "--memory", "6MB"),
+            (None, "--alpha-ratio", 0.05, "--loss", "logistic", "--memory", "7MB", "--workers", 1),
             (2, "--path", 10, "--cv", 3),
         ]:
             assert cli("fit", *data, *settings, processes=processes, **cache).returncode == 0
