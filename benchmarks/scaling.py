@@ -3,9 +3,13 @@
 import argparse
 import json
 import os
+import signal
+import statistics
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -13,6 +17,7 @@ from pathlib import Path
 import cost_model
 import counted_fits
 import matplotlib.pyplot as plt
+import psutil
 import workloads
 from sdca import public_data
 
@@ -32,11 +37,20 @@ def table(heading, rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
-def lines_of(script, *arguments, processes=None):
+def started(script, *arguments, processes=None):
     launcher = (MPIRUN, "-n", processes) if processes else ()
     words = map(str, (*launcher, sys.executable, HERE / script, *arguments))
-    done = subprocess.run(list(words), check=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    return psutil.Popen(list(words), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+
+
+def take_turn(job):
+    """Let a job run until it prints a line of JSON, and return that."""
+    for process in (job, *job.children(recursive=True)):
+        process.resume()
+    found = json.loads(job.stdout.readline())
+    for process in (job, *job.children(recursive=True)):
+        process.suspend()
+    return found
 
 
 def layout_of(solver, workload):
@@ -44,18 +58,29 @@ def layout_of(solver, workload):
     return LAYOUTS.get(solver, "features" if workload.text else "samples")
 
 
-def timed(workload, solvers, rank_counts, options):
-    """Seconds by solver, backend and ranks."""
-    seconds, named = {}, [f"{solver}:{layout_of(solver, workload)}" for solver in solvers]
-    with tempfile.TemporaryDirectory() as folder:
-        workloads.save(folder, *workloads.generate(workload, options.seed))
-        for backend, ranks in product(BACKENDS, rank_counts):
-            arguments = folder, workload.loss, backend, ranks, *named, "--repeats", options.repeats
-            for found in lines_of(
-                "timed_fits.py", *arguments, processes=ranks * (backend == "mpi")
-            ):
-                seconds[found["solver"], backend, ranks] = found["seconds"]
-    return seconds
+def timed(plans, solvers, options):
+    """Median seconds by workload, solver, backend and ranks. `plans` has each workload's ranks."""
+    jobs, seconds = {}, defaultdict(list)
+    with ExitStack() as stack:
+        for workload, rank_counts in plans.items():
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            workloads.save(folder, *workloads.generate(workload, options.seed))
+            named = [f"{solver}:{layout_of(solver, workload)}" for solver in solvers]
+            for backend, ranks in product(BACKENDS, rank_counts):
+                words = folder, workload.loss, backend, ranks, *named, "--repeats", options.repeats
+                job = started("timed_fits.py", *words, processes=ranks * (backend == "mpi"))
+                jobs[workload, backend, ranks] = job
+                stack.callback(kill, job)
+                take_turn(job)
+        for _, ((workload, *where), job) in product(range(options.repeats), jobs.items()):
+            for solver, own in take_turn(job).items():
+                seconds[workload, solver, *where].append(own)
+    return {key: statistics.median(own) for key, own in seconds.items()}
+
+
+def kill(job):
+    for process in (*job.children(recursive=True), job):
+        process.kill()
 
 
 def chosen(name, options, scale=1.0, **changes):
@@ -66,20 +91,17 @@ def cores(options):
     """Strong: the same problem on 1 and 2 ranks. Weak: half of it on 1."""
 
     def rows():
-        for name, solvers in (
-            ("tall-logit", SOLVERS),
-            ("wide", ["auto"]),
-            ("text-logit", ["auto"]),
-        ):
+        for name in options.workloads:
+            solvers = SOLVERS if name == "tall-logit" else ["auto"]
             workload = chosen(name, options)
             half = {"p": workload.p // 2} if name == "wide" else {"n": workload.n // 2}
-            whole = timed(workload, solvers, (1, 2), options)
-            halved = timed(replace(workload, **half), solvers, (1,), options)
+            half = replace(workload, **half)
+            seconds = timed({workload: (1, 2), half: (1,)}, solvers, options)
             for solver in solvers:
                 cells = []
                 for backend in BACKENDS:
-                    one, two = whole[solver, backend, 1], whole[solver, backend, 2]
-                    weak = halved[solver, backend, 1] / two
+                    one, two = (seconds[workload, solver, backend, count] for count in (1, 2))
+                    weak = seconds[half, solver, backend, 1] / two
                     cells.append(f"{two:.2f} s; {one / two:.2f}; {weak:.0%}")
                 yield name, f"`{solver}`", *cells
 
@@ -95,8 +117,9 @@ def backends(options):
     }
 
     def rows():
-        for name, workload in longer.items():
-            first, *others = timed(workload, ["auto"], (2,), options).values()
+        for name in options.workloads:
+            workload = longer[name]
+            first, *others = timed({workload: (2,)}, ["auto"], options).values()
             size = f"{name}, {workload.n:,} x {workload.p:,}, {workload.alphas} alphas"
             yield size, f"{first:.2f} s", *(f"{each:.2f} s; {each / first:.2f}" for each in others)
 
@@ -202,7 +225,8 @@ def angular_run(*solvers, processes=2, **shape):
         for key, value in shape.items()
         for word in (f"--{key.replace('_', '-')}", round(value))
     ]
-    return lines_of("block_angular.py", *solvers, *flags, processes=processes)
+    with started("block_angular.py", *solvers, *flags, processes=processes) as job:
+        return [json.loads(job.stdout.readline()) for _ in solvers or ["default"]]
 
 
 def angular_shape(scale, options):
@@ -292,12 +316,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
     parser.add_argument("--data", type=Path, help="the public data sets, as for DISTSPARSE_DATA")
+    parser.add_argument("--workloads", nargs="*", default=["tall-logit", "wide", "text-logit"])
     parser.add_argument("--plots", type=Path, default=Path("docs"))
     parser.add_argument("--published", nargs="*", default=PUBLISHED, help="see block_angular.py")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies rows and columns")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no job stays suspended
     for name in options.sections:
         print(f"\n## {name}: {SECTIONS[name].__doc__}", flush=True)
         SECTIONS[name](options)

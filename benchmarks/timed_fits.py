@@ -1,13 +1,13 @@
 """Time fits of a saved workload on one backend, with each rank's shard already in place.
 
-It prints a line of JSON for each solver. For MPI, start it under mpirun.
+For MPI, start it under mpirun. After a warm-up and after each repeat, it prints the solvers'
+seconds as JSON and pauses, so that a caller can suspend it while another takes its turn.
 """
 
 import argparse
 import json
-import statistics
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,8 +22,8 @@ def shards(X, layout, ranks):
     """Each rank's rows or columns, balanced by non-zeros as the library would deal them."""
     axis = int(layout == "features")
     counts = plan.count_entries([Tile((0, 0), X)], axis, X.shape[axis])
-    stripes = plan.STRIPES if axis and sp.issparse(X) else 1
-    return [plan.positions(spans) for spans in plan.split_by_entries(counts, ranks, stripes)]
+    is_striped = bool(axis) and sp.issparse(X)
+    return [plan.positions(spans) for spans in plan.split_by_entries(counts, ranks, is_striped)]
 
 
 def cut(X, layout, places):
@@ -46,7 +46,7 @@ def local_client(workers):
 
 
 def on_workers(client, X, y, layout):
-    """A Dask array with a shard on each worker, and y in the order of its rows."""
+    """A Dask array with a shard on each worker, and y."""
     import dask.array as da
 
     workers, chunks = sorted(client.nthreads()), []
@@ -69,33 +69,29 @@ def main():
     options = parser.parse_args()
     X, y, alphas = workloads.load(options.folder)
     backend, ranks, rank = options.backend, options.ranks, 0
-    with ExitStack() as stack:
-        client = stack.enter_context(local_client(ranks)) if backend == "dask" else None
+    with local_client(ranks) if backend == "dask" else nullcontext() as client:
+        placed, fits = {}, []
         for solver, layout in (each.split(":") for each in options.solvers):
-            data = on_workers(client, X, y, layout) if client else (X, y)
             if backend == "mpi":
                 from mpi4py import MPI
 
                 own = shards(X, layout, ranks)[rank := MPI.COMM_WORLD.rank]
-                data = cut(X, layout, own), y if layout == "features" else y[own]
-            model = SparseGLM(
-                loss=options.loss,
-                solver=solver,
-                shard_by=layout,
-                backend=backend,
-                n_workers=ranks if backend == "threads" else 1,
-            )
-            fit_path(model, *data, alphas=[alphas[: max(1, alphas.size // 10)][-1]])  # a warm-up
-            times = []
-            for _ in range(options.repeats):
+                placed[layout] = cut(X, layout, own), y if layout == "features" else y[own]
+            elif layout not in placed:
+                placed[layout] = on_workers(client, X, y, layout) if client else (X, y)
+            where = {"backend": backend, "n_workers": ranks if backend == "threads" else 1}
+            fits.append(SparseGLM(loss=options.loss, solver=solver, shard_by=layout, **where))
+        for repeat in range(1 + options.repeats):
+            seconds = {}
+            for model in fits:
+                own = alphas if repeat else alphas[: 1 + alphas.size // 4]  # a warm-up
                 start = time.perf_counter()
-                result = fit_path(model, *data, alphas=alphas).result
-                times.append(time.perf_counter() - start)
-            assert (result.status, result.ranks) == ("converged", ranks)
-            figures = {"solver": solver, "seconds": statistics.median(times)}
-            kept = "objective", "rounds", "iterations", "phase_seconds"
+                result = fit_path(model, *placed[model.shard_by], alphas=own).result
+                seconds[model.solver] = time.perf_counter() - start
+                assert (result.status, result.ranks) == ("converged", ranks)
             if rank == 0:
-                print(json.dumps(figures | {key: getattr(result, key) for key in kept}), flush=True)
+                print(json.dumps(seconds), flush=True)
+            time.sleep(0.3)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,9 @@
 """NumPy, SciPy, HDF5 and Zarr files."""
 
+import gc
+import sys
+import time
+
 import h5py
 import numpy as np
 import pytest
@@ -57,3 +61,22 @@ def test_bad_arrays(tmp_path):
     for file in tmp_path.iterdir():
         with pytest.raises(InputError, match=file.name):
             Lasso().fit(open_dataset(file), Y)
+
+
+@pytest.mark.parametrize("suffix", ["npy", "npz"])
+def test_threads_read_headers_while_garbage_is_collected(tmp_path, suffix):
+    """Python 3.11's parser, which NumPy uses for them, fails if threads switch within it."""
+    X, y = make(n=20, p=5, density=0.5)
+    np.save(tmp_path / "y.npy", y)
+    np.save(tmp_path / "X.npy", X.toarray())
+    sp.save_npz(tmp_path / "X.npz", X)
+    data = open_dataset(tmp_path / f"X.{suffix}", target=tmp_path / "y.npy")
+    expected, thresholds = Lasso(0.1, n_workers=3).fit(data).coef_, gc.get_threshold()
+    gc.callbacks.append(lambda *_: sys._getframe(1).f_code.co_name == "parse" and time.sleep(1e-3))
+    gc.set_threshold(1, 10**6)
+    try:
+        found = [Lasso(0.1, n_workers=3).fit(data).coef_ for _ in range(3)]
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.pop()
+    np.testing.assert_array_equal(found, [expected] * 3)

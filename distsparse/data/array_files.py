@@ -1,6 +1,7 @@
 """Arrays on disk as a data set: NumPy's .npy, SciPy's .npz, Zarr and HDF5. Files stack by rows."""
 
 import importlib
+import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -23,6 +24,9 @@ from distsparse.errors import InputError
 from distsparse.matrix.assemble import Tile
 from distsparse.matrix.lazy import LazyTile
 from distsparse.matrix.streamed import windows
+
+# NumPy reads headers with Python's parser, which in 3.11 can fail if two threads are in it.
+_parsing = threading.Lock()
 
 
 @contextmanager
@@ -78,11 +82,12 @@ class Npy(Dataset):
         return Parts(intake.tiles, vectors, Schema(width=widths.pop()), shared)
 
     def _vector(self, name: str) -> Any:
-        with _blaming(Path(name)):
+        with _blaming(Path(name)), _parsing:
             return np.load(name, allow_pickle=False)
 
     def _open(self, file: Path) -> Any:
-        return _checked(file, np.load(file, mmap_mode="r", allow_pickle=False))
+        with _parsing:
+            return _checked(file, np.load(file, mmap_mode="r", allow_pickle=False))
 
     def _in_place(self) -> list[Tile] | None:
         """Floats that lie by column need no scratch copy."""
@@ -129,14 +134,18 @@ class Npz(Npy):
         with np.load(file := self.files[number], allow_pickle=False) as archive:
             if "format" not in archive:
                 raise InputError(f"{file} was not written by scipy.sparse.save_npz")
-            layout, shape = archive["format"].astype(str).item(), archive["shape"].tolist()
+            with _parsing:
+                layout, shape = archive["format"].astype(str).item(), archive["shape"].tolist()
             if layout not in ("csr", "csc"):
                 whole = sum(member.file_size for member in archive.zip.infolist())
                 intake.budget.require(4 * whole, f"{file}, which as CSR or CSC would be streamed")
                 if comm.rank == 0:
-                    intake.add((number, 0), _checked(file, sp.load_npz(file)).tocsr())
+                    with _parsing:
+                        matrix = sp.load_npz(file)
+                    intake.add((number, 0), _checked(file, matrix).tocsr())
                 return shape[1]
-            starts = archive["indptr"].astype(np.int64)
+            with _parsing:
+                starts = archive["indptr"].astype(np.int64)
             spans = windows(np.diff(starts) + 1.0, intake.budget.chunk // 12)
             # Files that stack must be cut alike by column, whatever their entries.
             if layout == "csc" and len(self.files) > 1:
@@ -162,7 +171,8 @@ class _Member:
 
     def __init__(self, stream: Any) -> None:
         np.lib.format.read_magic(stream)
-        self._dtype = np.lib.format.read_array_header_1_0(stream)[2]
+        with _parsing:
+            self._dtype = np.lib.format.read_array_header_1_0(stream)[2]
         self._stream, self._offset = stream, stream.tell()
 
     def read(self, start: int, stop: int) -> Any:

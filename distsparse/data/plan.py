@@ -18,6 +18,7 @@ Spans: TypeAlias = list[tuple[int, int]]  # ascending half-open ranges of rows o
 # Neighbouring columns are often correlated and converge faster on one rank, but text is often
 # sorted by frequency, which would put the whole working set on the first. A few stripes serve both.
 STRIPES = 8
+_STRIPE_WIDTH, _FINE_STRIPES = 4000, 128  # many columns allow more, and share the work more evenly
 _LINE_COST = 4  # an empty row or column costs about as much as this many entries
 
 
@@ -51,9 +52,10 @@ def split_evenly(length: int, shares: int, preferred: Sequence[int] = ()) -> lis
     return [[span] for span in pairwise(edges)]
 
 
-def split_by_entries(counts: Indices, shares: int, each: int) -> list[Spans]:
-    """Shares of rows or columns with about equally many entries, in `each` stripes."""
-    stripes = shares * each
+def split_by_entries(counts: Indices, shares: int, is_striped: bool) -> list[Spans]:
+    """Shares of rows or columns with about equally many entries."""
+    fine = min(counts.size // _STRIPE_WIDTH, _FINE_STRIPES) // shares
+    stripes = shares * (max(STRIPES, fine) if is_striped else 1)
     cost = np.cumsum(counts + _LINE_COST)
     marks = np.linspace(0, cost[-1] if cost.size else 0, stripes + 1)
     edges = np.searchsorted(cost, marks.astype(np.int64), side="right").tolist()

@@ -39,13 +39,13 @@ def take_share(
     found: Survey,
     layout: Layout,
     budget: Budget,
-    stripes: int = plan.STRIPES,
+    is_striped: bool = True,
     together: Indices | None = None,
 ) -> Share:
     """Columns with the same label in `together` go to the same rank."""
     collected: Any = None
     if comm.leads_process:
-        collected = _collect(comm, found, layout, budget, stripes, together)
+        collected = _collect(comm, found, layout, budget, is_striped, together)
     spans, tiles, vectors, thread_spans, moved = comm.threads.broadcast(collected)
     mine = thread_spans[comm.threads.rank]
     own, moved = plan.within(spans, mine), moved if comm.leads_process else 0
@@ -60,7 +60,7 @@ def _collect(
     found: Survey,
     layout: Layout,
     budget: Budget,
-    stripes: int,
+    is_striped: bool,
     together: Indices | None,
 ) -> tuple[Spans, list[Tile], dict[str, Array], list[Spans], int]:
     """Bring this process's rows or columns together, and divide them among its threads."""
@@ -75,7 +75,7 @@ def _collect(
             return plan.split_by_labels(together[plan.positions(own)], counts, shares)
         if found.sparse and (axis or not found.shared):
             counts = join(plan.count_entries(tiles, axis, length))
-            return plan.split_by_entries(counts, shares, stripes if axis else 1)
+            return plan.split_by_entries(counts, shares, is_striped and axis == 1)
         # A stored tile is read whole, so ranks should not share one.
         stored = tiles if join is np.asarray else found.shared
         edges = [top for (top, _), tile in stored if isinstance(tile, LazyTile) and not axis]

@@ -100,7 +100,7 @@ def write_converted(
         if all(one[1] == following[0] for spans in shares for one, following in pairwise(spans))
     }
     found = replace(found, lying=runs)
-    share = take_share(comm, found, "samples" if by_rows else "features", budget, stripes=1)
+    share = take_share(comm, found, "samples" if by_rows else "features", budget, is_striped=False)
     found = replace(found, tiles=[], vectors={})
     tiles = as_lazy(share.tiles, share.spans, int(not by_rows), budget)
     file = DiskFile(part_path(draft, comm.rank))

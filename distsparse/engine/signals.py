@@ -12,7 +12,7 @@ class Stopped(SystemExit):
     """Not an `Exception`, as code that tries the next model after an error must stop too."""
 
     def __init__(self, number: int) -> None:
-        super().__init__(f"stopped by {signal.Signals(number).name}")
+        super().__init__(signal.Signals(number).name)
         self.code = 1
 
 

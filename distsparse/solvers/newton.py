@@ -1,7 +1,7 @@
 """Proximal Newton on sample shards."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +10,7 @@ from distsparse.arrays import Floats, Indices
 from distsparse.losses.base import traits
 from distsparse.matrix.sharded import SMALL_GRAM_COLUMNS
 from distsparse.penalties import BoundPenalty
-from distsparse.problem import Curvature, Point
+from distsparse.problem import Curvature, Point, Problem
 from distsparse.problem.curvature import drift, guarded_rows
 from distsparse.solvers.base import NO_WORSE, Solver, Step, Workspace, require_count
 from distsparse.solvers.newton_gram import GramModel
@@ -166,7 +166,7 @@ class _Stepper:
         if not problem.loss.quadratic:
             error = max(1e-3, 0.1 * staleness)
         reduction = min(max(0.03 * shortfall, error), 0.03)
-        coef = problem.matrix.comm.once(lambda: gram.minimise(point, free, slots, reduction))
+        coef = _shared(problem, lambda: gram.minimise(point, free, slots, reduction))
         return coef, gram.center(slots)
 
     def _on_lbfgs(self, point: Point, rows: Floats, free: Indices) -> tuple[Floats, Floats]:
@@ -177,8 +177,19 @@ class _Stepper:
             self._curvature = Curvature.under(problem, rows)
         diagonal = self._curvature.diagonal
         model.observe(point)
-        coef = problem.matrix.comm.once(lambda: model.minimise(point, free, diagonal, 0.01))
+        coef = _shared(problem, lambda: model.minimise(point, free, diagonal, 0.01))
         return coef, self._curvature.center[free]
+
+
+def _shared(problem: Problem, minimise: Callable[[], Floats]) -> Floats:
+    """Processes on one node would evict each other's models from its cache, so one does the work.
+
+    A penalty without working sets keeps state, which every process must keep alike.
+    """
+    comm = problem.matrix.comm
+    if comm.processes.size == 1 or not problem.penalty.screens:
+        return comm.once(minimise)
+    return comm.broadcast(minimise() if comm.rank == 0 else np.empty(0))
 
 
 def _most_urgent(
