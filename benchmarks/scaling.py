@@ -111,9 +111,9 @@ def cores(options):
 def backends(options):
     """Longer fits on 2 ranks."""
     longer = {
-        "tall-logit": chosen("tall-logit", options, 1.5, alphas=50),
+        "tall-logit": chosen("tall-logit", options, 1.5, alphas=100),
         "wide": chosen("wide", options, 1.25),
-        "text-logit": chosen("text-logit", options, alphas=40, min_ratio=0.002),
+        "text-logit": chosen("text-logit", options, alphas=30),
     }
 
     def rows():

@@ -6,7 +6,8 @@ Every use of Dask's internals (`handlers`, `plugins`, `loop`, `connection_args`)
 import asyncio
 import pickle
 from collections import deque
-from collections.abc import Coroutine
+from concurrent.futures import wait
+from contextlib import suppress
 from typing import Any
 
 from distributed import WorkerPlugin
@@ -14,10 +15,11 @@ from distributed.comm import connect
 from distributed.core import Status
 from distributed.protocol import to_serialize
 
-from distsparse.backends.group import Group, PeerFailedError
+from distsparse.backends.group import Group
 from distsparse.backends.threads import Mailboxes
 
 NAME = "distsparse-transport"
+_SHORT = 1 << 16  # bytes that are quicker inside a message than in frames of their own
 
 
 def task_key(fit: str, rank: int) -> tuple[str, str, int]:
@@ -76,11 +78,12 @@ class DaskGroup(Group):
         self.rank, self.size = addresses.index(worker.address), len(addresses)
         self._worker, self._fit, self._addresses = worker, fit, addresses
         self._mailboxes = transport_of(worker).mailboxes(fit)
-        self._connections: dict[int, Any] = {}
+        self._loop, self._outbox = worker.loop.asyncio_loop, asyncio.Queue[Any]()
 
     def send(self, peer: int, value: Any) -> None:
         # Pickling is also the copy that Dask needs: it may send after `write` has returned.
-        self._await(self._write(peer, {"data": to_serialize(pickle.dumps(value, protocol=5))}))
+        data = pickle.dumps(value, protocol=5)
+        self._post((peer, {"data": data if len(data) < _SHORT else to_serialize(data)}))
 
     def receive(self, peer: int) -> Any:
         return pickle.loads(self._mailboxes.get(peer))
@@ -89,40 +92,40 @@ class DaskGroup(Group):
         self._mailboxes.check()
 
     def __enter__(self) -> "DaskGroup":
+        self._writer = asyncio.run_coroutine_threadsafe(self._write_all(), self._loop)
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
-        asyncio.run_coroutine_threadsafe(self._close(error is None), self._worker.loop.asyncio_loop)
-
-    def _await(self, coroutine: Coroutine[Any, Any, None]) -> None:
-        future = asyncio.run_coroutine_threadsafe(coroutine, self._worker.loop.asyncio_loop)
         try:
-            while True:
-                try:
-                    return future.result(timeout=0.1)
-                except TimeoutError:
-                    if future.done():
-                        return future.result()
+            if error is None:  # a peer may be waiting for a message that cannot be delivered
+                self._post(None)
+                while not wait([self._writer], 0.1).done:
                     self.check()
-        except OSError as error:
-            raise PeerFailedError(f"a worker cannot be reached: {error}") from error
+                self.check()
         finally:
-            future.cancel()
+            self._writer.cancel()
 
-    async def _write(self, peer: int, message: Any) -> None:
-        if peer not in self._connections:
-            comm = await connect(self._addresses[peer], **self._worker.connection_args)
-            self._connections[peer] = comm
-            await comm.write({"op": NAME, "reply": False, "fit": self._fit, "sender": self.rank})
-        await self._connections[peer].write(message)
+    def _post(self, item: tuple[int, Any] | None) -> None:
+        self._loop.call_soon_threadsafe(self._outbox.put_nowait, item)
 
-    async def _close(self, succeeded: bool) -> None:
-        for comm in self._connections.values():
-            try:
-                if succeeded:  # aborting would lose a long message that is still on its way
+    async def _write_all(self) -> None:
+        connections: dict[int, Any] = {}
+        try:
+            while item := await self._outbox.get():
+                peer, message = item
+                if peer not in connections:
+                    address = self._addresses[peer]
+                    connections[peer] = await connect(address, **self._worker.connection_args)
+                    opening = {"op": NAME, "reply": False, "fit": self._fit, "sender": self.rank}
+                    await connections[peer].write(opening)
+                await connections[peer].write(message)
+            for comm in connections.values():
+                # Aborting would lose a long message that is still on its way.
+                with suppress(OSError):  # the peer has all that it needs and is gone
                     await comm.write("done")
                     await comm.close()
-            except OSError:
-                pass  # the peer has all that it needs and is gone
-            finally:
+        except Exception as error:
+            self._mailboxes.fail(f"a worker cannot be reached: {error}")
+        finally:
+            for comm in connections.values():
                 comm.abort()

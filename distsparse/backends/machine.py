@@ -1,7 +1,9 @@
 """This process's cores, memory and numerical libraries."""
 
+import ctypes
 import functools
 import os
+import platform
 import resource
 import sys
 import threading
@@ -14,6 +16,8 @@ import numpy as np
 import scipy.linalg
 from numba.core.registry import cpu_target
 from threadpoolctl import ThreadpoolController
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 _lock = threading.Lock()
 _limit = ExitStack()
@@ -71,12 +75,32 @@ def _blas() -> ThreadpoolController:
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Ranks are the only parallelism. The last fit to end restores the caller's setting."""
+def _reusing_memory() -> Iterator[None]:
+    """Dask has glibc return freed memory at once, so every temporary faults its pages in anew."""
+    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if not trim.isdigit() or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc, mapped = ctypes.CDLL(None), os.environ.get("MALLOC_MMAP_THRESHOLD_", 1 << 17)
+    # As far as glibc raises them by itself when it is left alone.
+    libc.mallopt(_M_MMAP_THRESHOLD, 1 << 25)
+    libc.mallopt(_M_TRIM_THRESHOLD, 1 << 26)
+    try:
+        yield
+    finally:
+        libc.mallopt(_M_MMAP_THRESHOLD, int(mapped))
+        libc.mallopt(_M_TRIM_THRESHOLD, int(trim))
+        libc.malloc_trim(0)
+
+
+@contextmanager
+def tuned_process() -> Iterator[None]:
+    """BLAS gets one thread, as ranks are the only parallelism. The last fit to end restores all."""
     global _running_fits
     with _lock:
         if not _running_fits:
             _limit.enter_context(_blas().limit(limits=1))
+            _limit.enter_context(_reusing_memory())
         _running_fits += 1
     try:
         yield

@@ -15,7 +15,7 @@ from distsparse.backends.group import Alone, Group, PeerFailedError, Value
 from distsparse.backends.machine import (
     memory_limit,
     rounding_signature,
-    single_threaded_blas,
+    tuned_process,
     usable_cores,
 )
 
@@ -93,7 +93,7 @@ def run_ranks(
             mailboxes.fail(f"rank {comm.rank} failed")
 
     others = [threading.Thread(target=run, args=(thread,)) for thread in range(1, count)]
-    with single_threaded_blas():
+    with tuned_process():
         try:
             for other in others:
                 other.start()
