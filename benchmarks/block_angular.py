@@ -7,7 +7,7 @@ Columns are scaled so that the optimum is known (Nesterov 2013). It prints a lin
 import argparse
 import json
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
@@ -16,6 +16,7 @@ from mpi4py import MPI
 
 from distsparse import Lasso
 from distsparse.engine.driver import Driver
+from distsparse.engine.refine import Stopping
 from distsparse.solvers import Hydra
 
 WORLD = MPI.COMM_WORLD
@@ -68,6 +69,18 @@ def solver_of(name, width):
     return Hydra(tau=max(1, round(float(share) * width)), accelerated=kind == "hydra2")
 
 
+def stopping_near(least):
+    """Any gap will do once the objective is within 1e-6 of the known optimum."""
+    allowed = Stopping.allowed
+    return patch.object(
+        Stopping,
+        "allowed",
+        lambda self, objective: (
+            np.inf if objective <= least * (1 + 1e-6) else allowed(self, objective)
+        ),
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("solvers", nargs="*", default=["default"], help=solver_of.__doc__)
@@ -77,6 +90,9 @@ def main():
     parser.add_argument("--entries", type=int, default=10, help="of a column in private rows")
     parser.add_argument("--shared-entries", type=int, default=1)
     parser.add_argument("--nonzeros", type=int, default=100_000)
+    parser.add_argument(
+        "--uncertified", type=int, default=0, help="1 stops within 1e-6 of the optimum"
+    )
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     X, y, alpha, least = own_shard(options)
@@ -84,18 +100,17 @@ def main():
     for name in options.solvers:
         model = Lasso(alpha, fit_intercept=False, solver=solver_of(name, X.shape[1]), **where)
         Lasso(**model.get_params() | {"alpha": 1e9}).fit(X[:, :100], y)  # loads kernels
-        WORLD.Barrier()
-        start = time.perf_counter()
-        with (
-            patch.object(Driver, "_choose", lambda *_: None)
-            if name.endswith(":all")
-            else nullcontext()
-        ):
+        with ExitStack() as changes:
+            if name.endswith(":all"):
+                changes.enter_context(patch.object(Driver, "_choose", lambda *_: None))
+            if options.uncertified:
+                changes.enter_context(stopping_near(least))
+            WORLD.Barrier()
+            start = time.perf_counter()
             result = model.fit(X, y).result_
         figures = {
             "solver": name,
             "seconds": time.perf_counter() - start,
-            "reached": next(e.seconds for e in result.history if e.objective <= least * (1 + 1e-6)),
             "error": result.objective / least - 1,
             **{key: getattr(result, key) for key in KEPT},
         }

@@ -5,13 +5,12 @@ import math
 import numpy as np
 from scipy.optimize import nnls
 
-TERMS = (
-    "entry of X, a pass",
-    "column, a pass",
-    "entry of the support, an iteration",
-    "local row, an iteration",
-    "row of all ranks, once",
-)
+# Each group of phases is fitted to its own terms, which keeps one from standing in for another.
+TERMS = {
+    ("load", "prepare"): ("entry of X, once", "column, once", "row of all ranks, once"),
+    ("select", "check"): ("entry of X, a pass", "column, a pass"),
+    ("solve",): ("entry of the support, an iteration", "local row, an iteration"),
+}
 LATENCY, BANDWIDTH = 10e-6, 1e9  # assumed for a rank's network, in seconds and bytes a second
 # Richtarik and Takac (2013): 3 TB at 12 bytes an entry. The support's size is assumed.
 PAPER = {
@@ -26,23 +25,29 @@ PAPER = {
 
 
 def work(run):
-    """How much of each term a rank does."""
+    """How much of each term a rank does, by group of phases."""
     ranks, length = run["ranks"], run["entries"] + run["shared_entries"]
-    scanned, iterations = run["passes"] * run["columns"] / ranks, run["iterations"]
-    return np.array(
-        [
-            scanned * length,
-            scanned,
-            iterations * length * run["nonzeros"] / ranks,
-            iterations * (run["rows"] / ranks + run["shared"]),
-            run["rows"] + run["shared"],
-        ]
+    own = np.array([length, 1]) * run["columns"] / ranks
+    solved = np.array([length * run["nonzeros"] / ranks, run["rows"] / ranks + run["shared"]])
+    return (
+        np.append(own, run["rows"] + run["shared"]),
+        run["passes"] * own,
+        run["iterations"] * solved,
     )
 
 
 def fit(runs):
     """Seconds for each term, by least relative squares. Messages on one machine cost too little."""
-    return nnls(np.array([work(run) / run["seconds"] for run in runs]), np.ones(len(runs)))[0]
+    costs = []
+    for at, phases in enumerate(TERMS):
+        shares = [work(run)[at] / sum(map(run["phase_seconds"].get, phases)) for run in runs]
+        costs.append(nnls(np.array(shares), np.ones(len(runs)))[0])
+    return np.concatenate(costs)
+
+
+def seconds(run, costs):
+    """By term."""
+    return np.concatenate(work(run)) * costs
 
 
 def project(costs, counted):
@@ -62,4 +67,4 @@ def project(costs, counted):
     vectors = continued([run["bytes_sent"] / (8 * run["ranks"] * run["shared"]) for run in counted])
     # An all-reduce of a long vector sends it about twice, however many ranks there are.
     messages = counts["rounds"] * levels * LATENCY + 2 * 8 * PAPER["shared"] * vectors / BANDWIDTH
-    return counts, work(PAPER | counts) * costs, messages
+    return counts, seconds(PAPER | counts, costs), messages

@@ -11,7 +11,7 @@ import tempfile
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 import cost_model
@@ -27,7 +27,7 @@ HERE, MPIRUN = Path(__file__).parent, Path(sys.executable).with_name("mpirun")
 BACKENDS = "threads", "mpi", "dask"
 RANKS, WORKERS = (1, 2, 4, 8, 16, 32, 64), (2, 4, 8, 16)
 SOLVERS = "auto", "hydra", "admm", "sdca-admm"
-PUBLISHED = "hydra:0.01:all", "hydra2:0.01:all", "hydra:0.003", "hydra2:0.003"
+PUBLISHED = "hydra:0.01:all", "hydra:0.003", "hydra2:0.01:all", "hydra2:0.003"
 LAYOUTS = {"hydra": "features", "admm": "samples", "sdca-admm": "samples"}
 
 
@@ -238,18 +238,19 @@ def angular_shape(scale, options):
 
 def angular(options):
     """The published methods beside the default, on 2 MPI ranks."""
-    solvers = "default", *options.published
+    runs = [("default", 0), *product(("default", *options.published), [1])]
     table(
-        ("Method", "Within 1e-6, s", "Certified, s", "Rounds", "MB sent by a rank"),
+        ("Method", "Until", "Seconds", "Rounds", "MB sent by a rank"),
         (
             (
-                run["solver"],
-                *(f"{run[key]:.1f}" for key in ("reached", "seconds")),
+                solver,
+                "within 1e-6" if uncertified else "certified",
+                f"{run['seconds']:.1f}",
                 f"{run['rounds']:,}",
                 f"{run['bytes_sent'] / 2e6:,.0f}",
             )
-            for solver in solvers
-            for run in angular_run(solver, **angular_shape(1.0, options))
+            for solver, uncertified in runs
+            for run in angular_run(solver, uncertified=uncertified, **angular_shape(1.0, options))
         ),
     )
 
@@ -268,7 +269,10 @@ def model(options):
     )
     runs = [angular_run(processes=count, **small | own)[0] for own in changes for count in (1, 2)]
     costs = cost_model.fit(runs)
-    table(("For each", "ns"), zip(cost_model.TERMS, (f"{1e9 * c:.2f}" for c in costs), strict=True))
+    table(
+        ("For each", "ns"),
+        zip(chain(*cost_model.TERMS.values()), (f"{1e9 * c:.2f}" for c in costs), strict=True),
+    )
 
     def like_paper(count, share):
         paper, own = cost_model.PAPER, share * options.scale
@@ -282,12 +286,12 @@ def model(options):
         "10 million columns": angular_run(**angular_shape(1.0, options))[0],
         "two of the paper's 4,096 shards": angular_run(**like_paper(2, 1.0))[0],
     }
-    errors = [abs(cost_model.work(run) @ costs / run["seconds"] - 1) for run in runs]
+    errors = [abs(cost_model.seconds(run, costs).sum() / run["seconds"] - 1) for run in runs]
     print(f"\nIt is within {max(errors):.0%} of the {len(runs)} runs that it was fitted to.")
     table(
         ("Run that it was not fitted to", "Predicted, s", "Measured, s"),
         (
-            (name, f"{cost_model.work(run) @ costs:.1f}", f"{run['seconds']:.1f}")
+            (name, f"{cost_model.seconds(run, costs).sum():.1f}", f"{run['seconds']:.1f}")
             for name, run in checks.items()
         ),
     )

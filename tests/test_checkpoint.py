@@ -9,11 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import structured as cases
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from interruptions import Killed, killed_after
+from interruptions import Killed, eager, killed_after
 from oracles import assert_optimal, solve
 from problems import METHODS, make, method
 from sklearn.base import clone
@@ -184,6 +185,48 @@ def test_penalty_settings_count_by_value(tmp_path):
         GroupLasso(0.1, groups=groups, checkpoint=tmp_path).fit(X, y)
     with pytest.raises(InputError, match="the penalty's groups"):
         GroupLasso(0.1, groups=[0, 1, 1, 1], checkpoint=tmp_path).fit(X, y)
+
+
+def test_groups_by_name_notice_other_names(tmp_path):
+    X, y = make(p=3)
+    model = GroupLasso(0.1, groups={"one": ["a", "b"], "two": ["c"]}, checkpoint=tmp_path)
+    model.fit(pd.DataFrame(X, columns=list("abc")), y)
+    with pytest.raises(InputError, match="the names of the columns"):
+        model.fit(pd.DataFrame(X, columns=list("acb")), y)
+
+
+def test_a_pilot_that_did_not_converge_is_taken_up_again(tmp_path):
+    X, y = make()
+    model = SparseGLM(0.05, penalty="adaptive", solver="fista")
+    expected = clone(model).fit(X, y).result_.objective
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(max_iter=2, checkpoint=tmp_path).fit(X, y)
+    found = model.set_params(max_iter=10_000).fit(X, y).result_.objective
+    assert found == pytest.approx(expected, rel=1e-5)
+
+
+def test_ranks_stay_in_step_when_a_resumed_gram_path_goes_back_to_the_data(tmp_path):
+    X, y = make(n=5000)
+    model = Lasso(0.01, max_iter=1, tol=1e-13, n_workers=3, checkpoint=tmp_path)
+    with pytest.warns(ConvergenceWarning):
+        model.fit(X, y)
+    expected = Lasso(0.01, tol=1e-12).fit(X, y).coef_
+    np.testing.assert_allclose(model.set_params(max_iter=100).fit(X, y).coef_, expected, atol=1e-6)
+
+
+def test_work_that_is_done_again_is_no_progress(tmp_path, monkeypatch):
+    standings, take = [], checkpoint.Checkpoint.take
+    monkeypatch.setattr(
+        checkpoint.Checkpoint,
+        "take",
+        lambda *given: standings.append(given[1].standing) or take(*given),
+    )
+    for _ in range(2):
+        with eager():
+            fit_path(Lasso(checkpoint=tmp_path, solver="hydra"), *make(), alphas=3)
+    assert standings == sorted(standings)
+    assert len(set(standings)) > 5
+    assert standings[-1] == standings[-2]
 
 
 def test_bad_folders_and_files(tmp_path, monkeypatch):

@@ -33,7 +33,7 @@ class Backend(ABC):
     ) -> Value:
         """Make `attempt`, and again if it loses a process that the cluster can do without.
 
-        `state` gives a new object whenever the work has advanced.
+        What `state` gives changes whenever the work has advanced.
         """
         return attempt()
 

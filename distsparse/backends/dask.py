@@ -124,7 +124,7 @@ class Dask(Backend):
                 if not (lost or isinstance(error, CutOffError)):
                     raise
                 cause = f"the Dask worker at {lost[0]} was lost" if lost else str(error)
-                losses = losses + 1 if state() is before else 1
+                losses = losses + 1 if state() == before else 1
                 if losses >= MOST_LOSSES:
                     raise RankError(
                         f"{cause}: that is {losses} losses in a row with no progress between them. "

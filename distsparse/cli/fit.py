@@ -4,6 +4,7 @@ import json
 import sys
 import time
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -107,6 +108,9 @@ def fit(
             loss, penalty = model_options.loss_of(model), model_options.penalty_of(model)
             if out and backend.coordinates:
                 others = model_options.input_files(model) + (held_out.inputs if held_out else [])
+                if checkpoint:  # the model may go there too
+                    with suppress(OSError):  # the fit names the cause
+                        checkpoint.mkdir(parents=True, exist_ok=True)
                 common.require_writable(out, dataset.inputs + others)
             speaks = backend.coordinates and not quiet
             wanted = dataset.is_tabular and not model_options.equates_coefficients(penalty)

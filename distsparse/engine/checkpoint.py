@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ class Checkpoint:
     def __init__(self, job: Job, folder: Path | None) -> None:
         self._job, self._folder = job, folder
         self.latest: Snapshot | None = None
+        self.standing: tuple[float, ...] = ()  # the best of any snapshot that it took
         self._written: Snapshot | None = None
         self._started = self._due = time.monotonic()
         self._has_complained = False
@@ -46,7 +48,7 @@ class Checkpoint:
             return
         with _locked(folder):
             job = self._job
-            effort = [job.max_iter, sorted({solver.name for solver, _ in job.choices})]
+            effort = [job.max_iter, sorted({repr(solver) for solver, _ in job.choices})]
             self._header: dict[str, Any] = {"settings": settings_marks(job), "effort": effort}
             found = self.latest = self._written = self._read(folder)
             if found:
@@ -64,7 +66,8 @@ class Checkpoint:
             self.save()
 
     def take(self, snapshot: Snapshot) -> None:
-        self.latest = snapshot
+        self.latest = replace(snapshot, origin=str(self._folder)) if self._folder else snapshot
+        self.standing = max(self.standing, snapshot.standing)
         if time.monotonic() >= self._due:
             self.save()
 
@@ -73,15 +76,15 @@ class Checkpoint:
             return
         arrays = {
             f"{number}_{name}": array
-            for number, (alphas, records, coefs, intercepts) in enumerate(snapshot.stages)
+            for number, (alphas, records, coefs, intercepts, _) in enumerate(snapshot.stages)
             for name, array in zip(
                 _ARRAYS,
                 (alphas, records, intercepts, coefs.data, coefs.indices, coefs.indptr),
                 strict=True,
             )
         }
-        widths = [stage.coefs.shape[1] for stage in snapshot.stages]
-        header = self._header | {"data": snapshot.data, "widths": widths}
+        stages = [{"width": each.coefs.shape[1], "tracks": each.tracks} for each in snapshot.stages]
+        header = self._header | {"data": snapshot.data, "stages": stages}
         try:
             FORMAT.write(self._folder / FILE, header, arrays)
             self._written, self._has_complained = snapshot, False
@@ -99,14 +102,15 @@ class Checkpoint:
             if difference := first_difference(header["settings"], self._header["settings"]):
                 raise refusal(str(folder), difference)
             stages = []
-            for number, width in enumerate(header["widths"]):
+            for number, own in enumerate(header["stages"]):
                 alphas, records, intercepts, *entries = (arrays[f"{number}_{n}"] for n in _ARRAYS)
-                coefs = sp.csr_array(tuple(entries), (records.size, width))
+                coefs = sp.csr_array(tuple(entries), (records.size, own["width"]))
                 coefs.check_format()
-                stages.append(Stage(alphas, records.astype(RECORD), coefs, intercepts))
-            if header["effort"] != self._header["effort"]:
-                stages[-1] = stages[-1].retried()
-            return Snapshot(header["data"], stages, str(folder))
+                stages.append(
+                    Stage(alphas, records.astype(RECORD), coefs, intercepts, own["tracks"])
+                )
+            found = Snapshot(header["data"], stages, str(folder))
+            return found if header["effort"] == self._header["effort"] else found.retried()
 
 
 def _extent(snapshot: Snapshot | None) -> str:

@@ -128,6 +128,8 @@ class Explorer:
 
     def _on_grams(self, compressed: dict[Track, compress.Compressed], stop: int) -> None:
         own = {}
+        for track in self._tracks:  # on all ranks alike, as all may go back to the data
+            track.resumed.clear()
         for track, small in compressed.items():
             positions = track.pending(stop)
             driver = self._driver(track, small.problem, positions)
@@ -178,6 +180,8 @@ class Explorer:
         def note(at: int, found: Certificate) -> None:
             if track.keeps_path:
                 self.monitor.note(positions[at], found)
+            alpha = found.point.problem.alpha
+            track.least[alpha] = min(found.objective, track.least.get(alpha, np.inf))
 
         def visit(point: Point) -> None:
             # Without convexity, going on from the middle of a descent could end in another valley.

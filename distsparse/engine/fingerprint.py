@@ -5,8 +5,8 @@ Checkpoints store these marks, so the way in which each is made is part of their
 
 import hashlib
 import json
-from collections.abc import Mapping
-from numbers import Real
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -52,15 +52,15 @@ def settings_marks(job: Job) -> Marks:
         "the bounds": (job.lower, job.upper),
         "tol": job.tol,
     }
-    return {name: _digest(value) for name, value in settings.items()}
+    return {name: digest(value) for name, value in settings.items()}
 
 
 def _fields(settings: Any) -> dict[str, Any]:
     return settings._asdict() if isinstance(settings, tuple) else vars(settings)  # type: ignore[attr-defined]
 
 
-def _digest(value: Any) -> str:
-    """Equal in any process, for any container and any type of number."""
+def digest(value: Any) -> str:
+    """Equal in any process, for a list as for an array, and for any type of number."""
     if sp.issparse(value):
         entries = sp.coo_array(value, copy=True)
         entries.sum_duplicates()
@@ -69,13 +69,19 @@ def _digest(value: Any) -> str:
         value = list(value.items())
     elif isinstance(value, set | frozenset):
         value = sorted(value, key=str)
-    elif hasattr(value, "__array__"):
-        value = np.asarray(value).tolist()
-    if isinstance(value, list | tuple | range):
-        value = [float(each) if isinstance(each, Real) else _digest(each) for each in value]
-    elif isinstance(value, Real):
-        value = float(value)
-    return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()[:32]
+    numbers = None
+    with suppress(ValueError, TypeError):  # it is ragged
+        numbers = np.asarray(value)
+        numbers = np.asarray(numbers.tolist()) if numbers.dtype == object else numbers
+    if numbers is not None and numbers.dtype.kind in "biuf":
+        content = repr(numbers.shape).encode() + (numbers + 0.0).astype("<f8").tobytes()
+    elif numbers is not None and numbers.dtype.kind == "U":
+        content = json.dumps(numbers.tolist()).encode()
+    elif isinstance(value, Iterable):
+        content = "".join(map(digest, value)).encode()
+    else:
+        content = repr(value).encode()
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def row_marks(
@@ -96,7 +102,7 @@ def row_marks(
                 bits = (vector.astype(float) + 0.0).view(np.uint64)  # -0 becomes 0
                 sums[at : at + 1] += scrambled(bits ^ salt, seed).sum()
     marks: Marks = dict(zip(named, samples.reduce(sums).tolist(), strict=True))
-    return marks | {"the labels": _digest(targets.classes)}
+    return marks | {"the labels": digest(targets.classes)}
 
 
 def probe(places: Indices, count: int) -> Floats:

@@ -13,6 +13,7 @@ from distsparse.errors import InputError
 from distsparse.matrix.sharded import Axis
 
 SNAPSHOT_SECONDS, OVERHEAD = 0.5, 0.02
+_LONGEST_WAIT = 120.0  # one write that stalled must not put off the next for an hour
 _LOOK_SECONDS, _MOST_SKIPPED = 0.1, 15
 
 _log = logging.getLogger("distsparse")
@@ -85,5 +86,5 @@ class Keeper:
             if is_first and self._report:
                 self._stages[len(self._setups) - 1 : len(self._setups)] = [stage]
                 self._report(Snapshot(self._data, list(self._stages)))
-        now = time.monotonic()
-        self._due = now + max(SNAPSHOT_SECONDS, (now - start) / OVERHEAD)
+        cost = time.monotonic() - start
+        self._due = start + cost + max(SNAPSHOT_SECONDS, min(cost / OVERHEAD, cost + _LONGEST_WAIT))

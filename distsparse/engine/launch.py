@@ -79,7 +79,7 @@ def launch(
                 )
 
         with checkpoint.opened(), signals.stopping(checkpoint.save) if folder else nullcontext():
-            return backend.surviving(attempt, lambda: checkpoint.latest)
+            return backend.surviving(attempt, lambda: checkpoint.standing)
 
 
 def _source(backend: Any, data: Given, job: Job, shard_by: str, stack: ExitStack) -> Any:

@@ -58,7 +58,8 @@ def load(
     shape, schema = found.shape, found.schema or Schema(width=found.shape[1])
     if schema.labels and not job.loss.classifies:
         raise InputError(f"the target is text, such as {schema.labels[0]!r}: use a logistic loss")
-    job = replace(job, penalty=job.penalty.for_data(data_columns(job, schema, shape[1])))
+    named = data_columns(job, schema, shape[1])
+    job = replace(job, penalty=job.penalty.for_data(named))
     together = job.penalty.together()
     found = lying_whole(found, together)
     solver, layout = plan_fit(job, found, budget, comm)
@@ -70,6 +71,7 @@ def load(
     marks: fingerprint.Marks = {}
     if is_marked:
         marks = {"the shape of X": list(shape), "the covariates": schema.covariates}
+        marks["the names of the columns"] = fingerprint.digest((named.names, named.first))
         marks |= fingerprint.row_marks(
             share.vectors, targets, folds, positions(share.rows), samples
         )

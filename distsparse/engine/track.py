@@ -29,6 +29,7 @@ class Track:
     # By alpha: the latest point at each that is not finished, and those that a snapshot brought.
     guesses: dict[float, Trail] = field(default_factory=dict)
     resumed: dict[float, Trail] = field(default_factory=dict)
+    least: dict[float, float] = field(default_factory=dict)  # objective so far, by alpha
 
     def pending(self, stop: int) -> list[int]:
         return [at for at in range(self.done, stop) if at not in self.solved]
