@@ -40,28 +40,29 @@ class CutOffError(RankError):
 def _run_worker(
     program: Program[Value], workload: Any, fit: str, addresses: list[str], n_workers: int | None
 ) -> tuple[Value | Exception | None, list[Any]]:
-    """The outcome, and the reports that the client has not yet fetched."""
+    """The outcome, and the last report of each kind, which polling may have missed."""
     secede()  # or two fits could each hold one single-threaded worker and wait for the other
     worker = get_worker()
     transport = transport_of(worker)
     news = transport.news[fit] = {}
+    last: dict[type, Any] = {}
 
     def report(item: Any) -> None:
-        news[type(item)] = item
+        news[type(item)] = last[type(item)] = item
 
     try:
         with DaskGroup(worker, fit, addresses) as group:
             share = worker.state.nthreads, worker_memory()
             result = run_process(program, workload, report, group, *share, n_workers)
     except PeerFailedError as error:
-        return error, list(news.values())
+        return error, list(last.values())
     except Exception as error:
         if not isinstance(failure := describe_failure(error), InputError):
             raise  # Dask brings the traceback home
         return failure, []
     finally:
         transport.end(fit)
-    return result if group.rank == 0 else None, list(news.values())
+    return result if group.rank == 0 else None, list(last.values())
 
 
 def _take_news(fit: str, dask_worker: Any) -> list[Any]:
