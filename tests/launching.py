@@ -1,6 +1,7 @@
 """Running the scripts in `launch/` as a user would, with the environment active."""
 
 import os
+import signal
 import subprocess
 import uuid
 from contextlib import contextmanager, suppress
@@ -40,6 +41,8 @@ class Job(subprocess.Popen):
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
+            # Tests that run in the background would hand down a Ctrl-C that is ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
     def processes(self):

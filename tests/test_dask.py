@@ -11,6 +11,7 @@ import psutil
 import pytest
 import scipy.sparse as sp
 import zarr
+from launching import slow
 from mpi_programs import CASES, SETTINGS, degenerate_problem, out_of_core, sorted_problem
 from oracles import assert_optimal, dense, solve
 from problems import METHODS, make, method, tighten, uneven
@@ -44,7 +45,10 @@ def assert_lasso(model, X, y):
     assert model.result_.backend == "dask"
 
 
-@pytest.mark.parametrize(("workers", "threads"), [(1, 1), (2, 1), (3, 1), (2, 2)])
+@pytest.mark.parametrize(
+    ("workers", "threads"),
+    [(1, 1), pytest.param(2, 1, marks=slow), (3, 1), pytest.param(2, 2, marks=slow)],
+)
 def test_every_method_on_uneven_workers(client, workers, threads):
     for name, loss, density in CASES:
         X, y = sorted_problem(loss, density)

@@ -8,6 +8,7 @@ import mpi_programs as programs
 import numpy as np
 import pandas as pd
 import pytest
+from launching import slow
 from oracles import assert_optimal, solve
 from problems import make
 from sklearn.datasets import dump_svmlight_file
@@ -32,7 +33,10 @@ def assert_all_optimal(results, ranks):
             assert other[case].intercept_ == model.intercept_
 
 
-@pytest.mark.parametrize(("processes", "threads"), [(1, 1), (2, 1), (3, 1), (2, 2)])
+@pytest.mark.parametrize(
+    ("processes", "threads"),
+    [pytest.param(1, 1, marks=slow), pytest.param(2, 1, marks=slow), (3, 1), (2, 2)],
+)
 def test_every_method_on_uneven_ranks(mpirun, processes, threads):
     assert_all_optimal(mpirun(processes, programs.every_method, threads), processes * threads)
 
