@@ -54,6 +54,12 @@ def test_blas_has_one_thread_a_rank_and_gets_its_setting_back():
         assert blas_threads() == before
 
 
+def test_peak_memory_is_not_the_parents(python):
+    ballast = np.ones(50_000_000)
+    done = python("-c", "from distsparse.backends.machine import *; print(peak_memory())")
+    assert 1e7 < int(done.stdout) < ballast.nbytes
+
+
 COMPILE = """
 import sys
 import numpy as np

@@ -64,6 +64,8 @@ def cgroup_limits(root: Path) -> Iterator[int]:
 
 def peak_memory() -> int:
     """The most bytes that this process has had resident."""
+    if sys.platform == "linux":  # where getrusage starts from the size of the parent process
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
