@@ -32,7 +32,8 @@ class Keeper:
     ) -> None:
         self._features, self._lifting = features, lifting
         self._monitor, self._report = monitor, report
-        self._setups: list[Setup] = []
+        self._setup: Setup
+        self._number = -1  # of the stage under way
         self._stages: list[Stage] = []
         self._looked = time.monotonic()
         self._due, self._stride, self._skip = self._looked + SNAPSHOT_SECONDS, 1, 0
@@ -51,15 +52,15 @@ class Keeper:
 
     def begin(self, setup: Setup) -> Setup:
         """The next stage, as far as it had come."""
-        number = len(self._setups)
-        if number:
+        if self._number >= 0:
             self.save()
-        if number < len(self._stages):
-            stage = self._stages[number]
+        self._number += 1
+        if self._number < len(self._stages):
+            stage = self._stages[self._number]
             setup, self._monitor.alphas = setup._replace(alphas=stage.alphas), stage.alphas
             for position, solution in stage.restore(setup, self._lifting):
                 self._monitor.note(position, solution)
-        self._setups.append(setup)
+        self._setup = setup
         return setup
 
     def tick(self) -> None:
@@ -79,12 +80,12 @@ class Keeper:
             self.save()
 
     def save(self) -> None:
-        setup, start = self._setups[-1], time.monotonic()
+        setup, start = self._setup, time.monotonic()
         is_first = self._features.comm.rank == 0
         if (is_first or self._features.split) and any(t.done or t.guesses for t in setup.tracks):
             stage = Stage.capture(setup, self._monitor.alphas, self._lifting)
             if is_first and self._report:
-                self._stages[len(self._setups) - 1 : len(self._setups)] = [stage]
+                self._stages[self._number : self._number + 1] = [stage]
                 self._report(Snapshot(self._data, list(self._stages)))
         cost = time.monotonic() - start
         self._due = start + cost + max(SNAPSHOT_SECONDS, min(cost / OVERHEAD, cost + _LONGEST_WAIT))
